@@ -1,0 +1,80 @@
+// Package udp provides batched UDP sockets. Every operating system's quirks
+// live here, and nothing here knows about RDMA.
+package udp
+
+import (
+	"errors"
+	"net/netip"
+	"time"
+)
+
+// MaxTrainBytes is the most that one train may hold: the largest IPv4 UDP payload.
+const MaxTrainBytes = 65507
+
+// Errors that Send wraps, for the failures that a caller can act on.
+var (
+	ErrTooBig = errors.New("datagram is larger than the link's MTU")
+	ErrNoGSO  = errors.New("the route cannot segment UDP trains")
+)
+
+// Config switches off the fast paths of a socket. The zero value uses them all.
+type Config struct {
+	NoGSO    bool
+	NoGRO    bool
+	Portable bool // use package net only, as on systems other than Linux
+	Buffer   int  // bytes to ask for in each direction; 0 asks for a default
+}
+
+// Caps is what a socket can do.
+type Caps struct {
+	// MaxSegments is the most datagrams in one train: 1 without GSO.
+	MaxSegments int
+	// KnownHeader is set when the sender can predict its IP header. On IPv4 that
+	// means DF set and ID i on datagram i of a train; on IPv6 it always holds.
+	KnownHeader bool
+	// ReceiveBuffer is the granted size, counted as the kernel charges it.
+	ReceiveBuffer int
+}
+
+// A Train is back-to-back datagrams for one destination.
+type Train struct {
+	Parts  [][]byte   // joined, they are the datagrams; none is empty
+	Stride int        // bytes in each datagram; the last may be shorter
+	Src    netip.Addr // the source to use on a wildcard socket
+	Dst    netip.AddrPort
+	TOS    byte // DSCP and ECN together
+}
+
+// An Arrival is one or more back-to-back datagrams from one sender.
+type Arrival struct {
+	Data   []byte // never empty; the caller may write to it
+	Stride int    // bytes in each datagram; the last may be shorter
+	Src    netip.AddrPort
+	Dst    netip.Addr
+}
+
+// A Socket is an unconnected UDP socket of one address family.
+//
+// Send, Receive and Close must not run at the same time as each other. One
+// goroutine may be in Wait meanwhile, and any may call the other methods.
+type Socket interface {
+	Addr() netip.AddrPort
+	Caps() Caps
+
+	// Send transmits trains in order and returns how many left. If that is not
+	// all, err says why trains[n] did not; the socket stays usable.
+	Send(trains []Train) (n int, err error)
+	// Receive returns what has arrived, up to a batch, without blocking. The
+	// result is valid until the next call.
+	Receive() []Arrival
+
+	// Wait blocks until Receive may have something, the deadline passes or the
+	// socket is closed. It may return early.
+	Wait()
+	// SetDeadline applies to the current Wait and later ones. Zero means none.
+	SetDeadline(t time.Time)
+
+	// Drops counts the datagrams or trains lost to a full receive buffer.
+	Drops() uint64
+	Close() error
+}
