@@ -1,0 +1,90 @@
+package udp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+)
+
+// knockInterval is long enough for most round trips, and repeats soon after
+// an answer is lost to the peer's ICMP rate limit.
+const knockInterval = 300 * time.Millisecond
+
+// Knock sends dst a datagram of size zero bytes, which must not be fragmented,
+// and repeats it until the network objects or ctx ends. It returns an error
+// that wraps ErrRefused, ErrTooBig, ErrUnreachable or ErrBlocked, or else
+// ctx's own: a listener and a silent firewall look the same.
+func Knock(ctx context.Context, dst netip.AddrPort, size int) error {
+	err := knock(ctx, dst, size)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return fmt.Errorf("probe UDP %v with %d bytes: %w", dst, size, explain(err))
+}
+
+func knock(ctx context.Context, dst netip.AddrPort, size int) error {
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case size < 0:
+		return errors.New("negative size")
+	case size > maxIPPacket:
+		return ErrTooBig
+	}
+	conn, err := dialKnocker(dst)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+
+	// Windows calls a truncated reply "too big", so leave room for any.
+	zeros, reply := make([]byte, size), make([]byte, maxIPPacket)
+	for {
+		if err := conn.SetReadDeadline(time.Now().Add(knockInterval)); err != nil {
+			return err
+		}
+		_, err := conn.Write(zeros)
+		if errors.Is(err, errNoBuffers) { // a full queue is only a lost knock
+			err = nil
+		}
+		for err == nil {
+			_, err = conn.Read(reply)
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return err
+		}
+	}
+}
+
+func dialKnocker(dst netip.AddrPort) (*net.UDPConn, error) {
+	ip, err := destination(dst.Addr())
+	if err != nil {
+		return nil, err
+	}
+	dst = netip.AddrPortFrom(ip, dst.Port())
+	conn, err := net.DialUDP(network(ip), nil, net.UDPAddrFromAddrPort(dst))
+	if err != nil {
+		return nil, err
+	}
+	if localAddr(conn) == dst {
+		// The socket drew the very port in question, and would hear itself.
+		conn.Close()
+		return nil, ErrRefused
+	}
+	raw, err := conn.SyscallConn()
+	if err == nil {
+		err = withDescriptor(raw, func(fd descriptor) error {
+			return errors.Join(forbidFragments(fd, ip.Is6()), reportICMP(fd, ip.Is6()))
+		})
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}

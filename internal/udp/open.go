@@ -1,0 +1,48 @@
+package udp
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"syscall"
+	"time"
+)
+
+const (
+	defaultBuffer = 4 << 20
+	// maxBuffer still fits a C int after Linux doubles it.
+	maxBuffer = 1<<30 - 1
+	// jumboSize holds any datagram of a 9000-byte link. Without GRO, longer ones are dropped.
+	jumboSize = 9 << 10
+	// sendPatience bounds the wait for room in a full send buffer: the caller
+	// has other peers to serve, and recovers the rest as loss.
+	sendPatience = 5 * time.Millisecond
+)
+
+// Open binds a socket to addr, for that address's family only. Port 0 picks a free port.
+func Open(addr netip.AddrPort, cfg Config) (Socket, error) {
+	s, err := open(addr, cfg)
+	if errno, ok := errors.AsType[syscall.Errno](err); ok && isPortTaken(errno) {
+		err = fmt.Errorf("%w (%w)", ErrInUse, errno)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open UDP %v: %w", addr, err)
+	}
+	return s, nil
+}
+
+func open(addr netip.AddrPort, cfg Config) (Socket, error) {
+	ip, err := canonical(addr.Addr())
+	if err != nil {
+		return nil, err
+	}
+	addr = netip.AddrPortFrom(ip, addr.Port())
+	if cfg.Buffer <= 0 {
+		cfg.Buffer = defaultBuffer
+	}
+	cfg.Buffer = min(cfg.Buffer, maxBuffer)
+	if cfg.Portable {
+		return openPortable(addr, cfg)
+	}
+	return openNative(addr, cfg)
+}

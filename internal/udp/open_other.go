@@ -1,0 +1,7 @@
+//go:build !linux
+
+package udp
+
+import "net/netip"
+
+func openNative(addr netip.AddrPort, cfg Config) (Socket, error) { return openPortable(addr, cfg) }

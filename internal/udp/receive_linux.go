@@ -1,0 +1,73 @@
+package udp
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// With GRO each buffer must hold a whole train, or its tail is lost.
+	groBuffers, groBufferSize = 8, 64 << 10
+	plainBuffers              = 32
+)
+
+// A receiveBatch is the memory that recvmmsg fills.
+type receiveBatch struct {
+	headers  []mmsghdr
+	slots    []receiveSlot
+	arrivals []Arrival
+}
+
+type receiveSlot struct {
+	data    []byte
+	vector  unix.Iovec
+	control [controlSize]byte
+	source  sockaddr
+}
+
+func (b *receiveBatch) init(gro bool) {
+	count, size := plainBuffers, jumboSize
+	if gro {
+		count, size = groBuffers, groBufferSize
+	}
+	memory := make([]byte, count*size)
+	*b = receiveBatch{make([]mmsghdr, count), make([]receiveSlot, count), make([]Arrival, count)}
+	for i := range count {
+		h, slot := &b.headers[i], &b.slots[i]
+		slot.data = memory[i*size:][:size]
+		slot.vector = vectorOf(slot.data)
+		h.Name, h.Iov, h.Control = &slot.source[0], &slot.vector, &slot.control[0]
+		h.SetIovlen(1)
+		h.restoreLengths()
+	}
+}
+
+// restoreLengths undoes what the kernel wrote to a header that it filled.
+func (h *mmsghdr) restoreLengths() {
+	h.Namelen = uint32(len(sockaddr{}))
+	h.SetControllen(controlSize)
+}
+
+func (s *tunedSocket) Receive() []Arrival {
+	b := &s.in
+	filled, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(s.fd),
+		uintptr(unsafe.Pointer(&b.headers[0])), uintptr(len(b.headers)), unix.MSG_DONTWAIT, 0, 0)
+	if errno != 0 {
+		return nil
+	}
+	n := 0
+	for i := range int(filled) {
+		h, slot := &b.headers[i], &b.slots[i]
+		// Without its control data, a train would pass for one datagram.
+		if size := int(h.size); size > 0 && h.Flags&(unix.MSG_TRUNC|unix.MSG_CTRUNC) == 0 {
+			a := &b.arrivals[n]
+			a.Data, a.Stride = slot.data[:size:size], size
+			a.Src, a.Dst = slot.source.addrPort(&s.zones), s.addr.Addr()
+			a.readControl(slot.control[:h.Controllen], &s.zones)
+			n++
+		}
+		h.restoreLengths()
+	}
+	return b.arrivals[:n]
+}

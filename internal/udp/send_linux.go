@@ -1,0 +1,179 @@
+package udp
+
+import (
+	"fmt"
+	"net"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	sendBatchSize = 32
+	// maxVectors is the kernel's limit for one message, and ours for one batch.
+	maxVectors = 1024
+	// Up to smallTrain bytes, copying parts together is cheaper than gathering them.
+	smallTrain = 512
+
+	udpHeaderSize, ipv4HeaderSize, ipv6HeaderSize = 8, 20, 40
+)
+
+// A sendBatch is the memory that describes trains to the kernel.
+type sendBatch struct {
+	headers [sendBatchSize]mmsghdr
+	slots   [sendBatchSize]sendSlot
+	vectors [maxVectors]unix.Iovec
+	used    int // vectors
+	scratch []byte
+}
+
+type sendSlot struct {
+	control [controlSize]byte
+	dst     sockaddr
+}
+
+func (b *sendBatch) init() {
+	b.scratch = make([]byte, 0, smallTrain)
+	for i := range b.headers {
+		b.headers[i].Name, b.headers[i].Control = &b.slots[i].dst[0], &b.slots[i].control[0]
+	}
+}
+
+func vectorOf(p []byte) unix.Iovec {
+	v := unix.Iovec{Base: unsafe.SliceData(p)}
+	v.SetLen(len(p))
+	return v
+}
+
+func (s *tunedSocket) Send(trains []Train) (sent int, err error) {
+	patience := sendPatience
+	for sent < len(trains) {
+		t := &trains[sent]
+		n, err := s.describe(trains[sent:])
+		if n == 0 {
+			return sent, sendError(t.Dst, err)
+		}
+		// After a partial send the kernel forgets the error; the next turn meets it again.
+		n, errno := s.transmit(n)
+		switch {
+		case errno == 0:
+			sent += n
+		case errno == unix.EAGAIN && patience > 0:
+			patience -= s.awaitRoom(patience)
+		case errno != unix.EINTR:
+			s.zones = zoneCache{} // the interface may have come back under another index
+			return sent, sendError(t.Dst, s.diagnose(t, errno))
+		}
+	}
+	return sent, nil
+}
+
+// describe fills the batch with leading trains, and returns how many. It stops
+// at one that cannot be sent, and says why.
+func (s *tunedSocket) describe(trains []Train) (n int, err error) {
+	b := &s.out
+	for ; n < min(len(trains), sendBatchSize); n++ {
+		t := &trains[n]
+		if n > 0 && b.used+len(t.Parts) >= maxVectors {
+			break
+		}
+		size := t.size()
+		if err := s.address(n, t, size); err != nil {
+			return n, err
+		}
+		first := b.used
+		// There is one scratch buffer, so only the first train may use it.
+		if n == 0 && (size <= smallTrain || len(t.Parts) > maxVectors) {
+			b.addVector(t.joined(&b.scratch))
+		} else {
+			for _, p := range t.Parts {
+				b.addVector(p)
+			}
+		}
+		b.headers[n].Iov = &b.vectors[first]
+		b.headers[n].SetIovlen(b.used - first)
+	}
+	return n, nil
+}
+
+func (b *sendBatch) addVector(p []byte) {
+	b.vectors[b.used] = vectorOf(p)
+	b.used++
+}
+
+// address writes t's destination and control messages to entry i of the batch.
+func (s *tunedSocket) address(i int, t *Train, size int) error {
+	if err := t.check(s.addr.Addr(), size, s.caps.MaxSegments); err != nil {
+		return err
+	}
+	h, slot := &s.out.headers[i], &s.out.slots[i]
+	if err := slot.dst.set(t.Dst, &s.zones); err != nil {
+		return err
+	}
+	control := slot.control[:0]
+	if t.segmented(size) { // some drivers refuse the option on one datagram
+		control = addSegmentSize(control, t.Stride)
+	}
+	if t.TOS != 0 {
+		control = addTOS(control, t.TOS, slot.dst.is6())
+	}
+	if s.wildcard && t.Src.IsValid() {
+		index, err := s.zones.indexOf(t.Src)
+		if err != nil {
+			return err
+		}
+		control = addSource(control, t.Src, index)
+	}
+	h.Namelen = slot.dst.size()
+	h.SetControllen(len(control))
+	return nil
+}
+
+// transmit sends the first n entries of the batch by the cheapest call that can.
+func (s *tunedSocket) transmit(n int) (sent int, errno unix.Errno) {
+	b, fd := &s.out, uintptr(s.fd)
+	h, count := &b.headers[0], uintptr(1)
+	switch {
+	case n > 1:
+		count, _, errno = unix.RawSyscall6(unix.SYS_SENDMMSG, fd, uintptr(unsafe.Pointer(h)), uintptr(n), unix.MSG_DONTWAIT, 0, 0)
+	case h.Iovlen == 1 && h.Controllen == 0:
+		_, _, errno = unix.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(h.Iov.Base)), uintptr(h.Iov.Len),
+			unix.MSG_DONTWAIT, uintptr(unsafe.Pointer(h.Name)), uintptr(h.Namelen))
+	default:
+		_, _, errno = unix.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(h)), unix.MSG_DONTWAIT)
+	}
+	clear(b.vectors[:b.used]) // do not keep the caller's memory alive
+	b.used = 0
+	return int(count), errno
+}
+
+// awaitRoom blocks until the send buffer has room, and returns how long that took.
+func (s *tunedSocket) awaitRoom(limit time.Duration) time.Duration {
+	start := time.Now()
+	timeout := unix.NsecToTimespec(int64(limit))
+	fds := [1]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}
+	_, _ = unix.Ppoll(fds[:], &timeout, nil) // the next send tells how it went
+	return max(time.Since(start), time.Microsecond)
+}
+
+func (s *tunedSocket) diagnose(t *Train, errno unix.Errno) error {
+	switch {
+	case s.fd < 0:
+		return net.ErrClosed
+	case errno != unix.EIO && errno != unix.EINVAL, !t.segmented(t.size()):
+		return explain(errno)
+	case errno == unix.EINVAL && exceedsRoute(t): // before Linux 6.14, in place of EMSGSIZE
+		return fmt.Errorf("%w (%w)", ErrTooBig, errno)
+	}
+	return fmt.Errorf("%w (%w)", ErrNoGSO, errno)
+}
+
+func exceedsRoute(t *Train) bool {
+	headers := ipv4HeaderSize + udpHeaderSize
+	if t.Dst.Addr().Is6() {
+		headers = ipv6HeaderSize + udpHeaderSize
+	}
+	path, err := Route(t.Dst.Addr())
+	return err == nil && headers+t.Stride > path.MTU
+}
