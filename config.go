@@ -1,0 +1,134 @@
+package verbena
+
+import (
+	"cmp"
+	"fmt"
+	"log"
+	"slices"
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+)
+
+// A Provider is a way of doing RDMA.
+type Provider string
+
+const (
+	// ProviderAuto chooses for each connection.
+	ProviderAuto Provider = "auto"
+	// ProviderSoft is Verbena's own RoCEv2 engine, on UDP sockets.
+	ProviderSoft Provider = "soft"
+	// ProviderVerbs is the machine's RDMA devices.
+	ProviderVerbs Provider = "verbs"
+)
+
+// A Wire is a packet form of the soft provider.
+type Wire string
+
+const (
+	// WireAuto dials direct first and roce a moment later, and listens on both.
+	WireAuto Wire = "auto"
+	// WireRoCE is standard RoCEv2 on UDP 4791, which one process per address can hold.
+	WireRoCE Wire = "roce"
+	// WireDirect needs Verbena at both ends. It uses the listener's own UDP port,
+	// and crosses NAT.
+	WireDirect Wire = "direct"
+)
+
+const (
+	defaultPeerTimeout = 10 * time.Second
+	defaultDepth       = 64
+	defaultMaxMessage  = 4096
+
+	minPeerTimeout = 100 * time.Millisecond
+	maxMaxMessage  = 16 << 20
+)
+
+// A Config holds the options for dialing and listening. The zero value is ready
+// to use.
+type Config struct {
+	// Provider is ProviderAuto if empty.
+	Provider Provider
+	// Wire is WireAuto if empty.
+	Wire Wire
+	// MTU caps the payload of a packet: 256, 512, 1024, 2048 or 4096. Zero takes
+	// the largest that the path carries.
+	MTU int
+	// PeerTimeout bounds a dial, a peer's silence and the wait in Close. It is
+	// 10 s by default, and at least 100 ms.
+	PeerTimeout time.Duration
+
+	// SendDepth is how many operations other than receives Post takes before
+	// their completions are collected. RecvDepth is the same for receives. Both
+	// are 64 by default.
+	SendDepth, RecvDepth int
+	// MaxMessage is the largest message for Send and Recv, and must be the same at
+	// both ends. It is 4 KiB by default, and at most 16 MiB.
+	MaxMessage int
+
+	// Domain, if set, lets these connections share regions and keys.
+	Domain *Domain
+	// Queue, if set, collects the completions of all these connections.
+	Queue *Queue
+
+	// Setup, if set, gets each connection before the peer can send. It may make
+	// regions, post receives, read the dialer's private data from Info, and call
+	// SetPrivateData. An error cancels the connection; a [RejectedError] also
+	// tells the dialer why.
+	//
+	// A listener runs many at once. Setup may run for a connection that never
+	// comes up, which is then closed: see [Conn.Done].
+	Setup func(*Conn) error
+
+	// Tap, if set, sees every packet on the soft provider's sockets that these
+	// connections use, with IP and UDP headers rebuilt. It runs on the data path,
+	// perhaps on several goroutines, and must not keep the packet or call this
+	// package.
+	Tap func(ipPacket []byte)
+	// Warn gets conditions that limit what works without being errors. By default
+	// they go to package log.
+	Warn func(message string)
+}
+
+// withDefaults returns a checked copy of cfg with every default filled in.
+func (cfg Config) withDefaults() (*Config, error) {
+	cfg.Provider = cmp.Or(cfg.Provider, ProviderAuto)
+	cfg.Wire = cmp.Or(cfg.Wire, WireAuto)
+	cfg.PeerTimeout = cmp.Or(cfg.PeerTimeout, defaultPeerTimeout)
+	cfg.SendDepth = cmp.Or(cfg.SendDepth, defaultDepth)
+	cfg.RecvDepth = cmp.Or(cfg.RecvDepth, defaultDepth)
+	cfg.MaxMessage = cmp.Or(cfg.MaxMessage, defaultMaxMessage)
+	if cfg.Warn == nil {
+		cfg.Warn = func(message string) { log.Print("verbena: ", message) }
+	}
+	return &cfg, cfg.check()
+}
+
+func (cfg Config) check() error {
+	switch {
+	case !slices.Contains([]Provider{ProviderAuto, ProviderSoft, ProviderVerbs}, cfg.Provider):
+		return fmt.Errorf("%w: provider %q is not auto, soft or verbs", ErrInvalid, cfg.Provider)
+	case !slices.Contains([]Wire{WireAuto, WireRoCE, WireDirect}, cfg.Wire):
+		return fmt.Errorf("%w: wire form %q is not auto, roce or direct", ErrInvalid, cfg.Wire)
+	case !slices.Contains([]int{0, 256, 512, 1024, 2048, 4096}, cfg.MTU):
+		return fmt.Errorf("%w: MTU %d is not 256, 512, 1024, 2048 or 4096", ErrInvalid, cfg.MTU)
+	case cfg.PeerTimeout < minPeerTimeout:
+		return fmt.Errorf("%w: PeerTimeout is %v; the least is %v", ErrInvalid, cfg.PeerTimeout, minPeerTimeout)
+	case cfg.SendDepth < 0 || cfg.RecvDepth < 0:
+		return fmt.Errorf("%w: SendDepth and RecvDepth cannot be negative", ErrInvalid)
+	case cfg.MaxMessage < 0 || cfg.MaxMessage > maxMaxMessage:
+		return fmt.Errorf("%w: MaxMessage is %d; use 1 to %d, and Post or Write for more",
+			ErrInvalid, cfg.MaxMessage, maxMaxMessage)
+	}
+	return nil
+}
+
+func (cfg Config) options() provider.Options {
+	return provider.Options{
+		Wire:        provider.Wire(cfg.Wire),
+		MTU:         cfg.MTU,
+		PeerTimeout: cfg.PeerTimeout,
+		Tap:         cfg.Tap,
+		Warn:        cfg.Warn,
+	}
+}

@@ -1,0 +1,106 @@
+package verbena
+
+import (
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/verbena-rdma/verbena/internal/fifo"
+	"github.com/verbena-rdma/verbena/internal/provider"
+)
+
+// A phase is how far a connection has come. Failure is separate: see Conn.err.
+type phase uint8
+
+const (
+	inSetup phase = iota
+	handshaking
+	established
+	closing
+)
+
+// A Conn is a reliable connection: its operations happen once each, in order.
+type Conn struct {
+	cfg      *Config
+	role     role
+	endpoint provider.Endpoint
+	device   provider.Device
+	limits   provider.Limits
+	domain   *Domain
+	queue    *Queue
+	qp       provider.QP
+
+	done         chan struct{} // closed when err is set
+	disconnected chan struct{} // closed when the endpoint is
+	closeOnce    sync.Once
+
+	// The rest is guarded by queue.mu.
+	phase       phase
+	err         error
+	link        provider.Link
+	privateData []byte
+	waiters     waitList
+
+	sends, recvs         fifo.Queue[inFlight]
+	sendsDone            uint64 // how many have succeeded
+	userSends, userRecvs int    // posted by Post and not yet collected
+	unconfirmed          int    // messages from Send that the connection's end cut off
+	outbox               outbox
+	inbox                inbox
+}
+
+// Info describes a connection.
+type Info struct {
+	Provider  Provider
+	Device    string
+	LinkLayer string // "Ethernet" or "InfiniBand"
+	Wire      Wire   // empty unless the provider is soft
+	MTU       int    // payload bytes in a full packet
+
+	LocalAddr, RemoteAddr netip.AddrPort
+
+	SendDepth, RecvDepth int
+	MaxMessage           int // bytes in one Send
+	MaxTransfer          int // bytes in one posted operation, Write or Read
+	Atomics              bool
+	Immediates           bool
+
+	// PrivateData is what the peer set, padded with zeros. A dialer has it once
+	// Dial returns.
+	PrivateData []byte
+}
+
+// Info describes the connection. In a dialer's Setup hook, Wire, MTU and
+// LocalAddr are not settled yet.
+func (c *Conn) Info() Info {
+	c.queue.mu.Lock()
+	defer c.queue.mu.Unlock()
+	return Info{
+		Provider: Provider(c.link.Provider), Device: c.link.Device, LinkLayer: c.link.LinkLayer,
+		Wire: Wire(c.link.Wire), MTU: c.link.MTU, LocalAddr: c.link.Local, RemoteAddr: c.link.Remote,
+		SendDepth: c.cfg.SendDepth, RecvDepth: c.cfg.RecvDepth, MaxMessage: c.cfg.MaxMessage,
+		MaxTransfer: c.limits.MaxTransfer, Atomics: c.limits.Atomics, Immediates: c.limits.Immediates,
+		PrivateData: slices.Clone(c.link.PrivateData),
+	}
+}
+
+// Stats are the soft provider's packet counters.
+type Stats struct {
+	// Of this connection.
+	PacketsSent     uint64
+	PacketsReceived uint64
+	Retransmits     uint64 // packets sent, or asked for, a second time
+	Timeouts        uint64 // times that an acknowledgement was overdue
+	NotReady        uint64 // times that the peer had no receive posted (RNR NAKs)
+
+	// Of its socket, which other connections may share. All count dropped packets.
+	Malformed   uint64 // not a RoCEv2 packet that we speak
+	BadChecksum uint64 // wrong ICRC
+	Stray       uint64 // for no connection that exists
+	WrongSender uint64 // for a connection, but not from its peer
+	SocketDrops uint64 // lost to a full receive buffer
+	SendErrors  uint64 // refused by the operating system
+}
+
+// Stats returns the counters so far. It also works after the connection has ended.
+func (c *Conn) Stats() Stats { return Stats(c.qp.Stats()) }

@@ -1,0 +1,121 @@
+package verbena
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+)
+
+// A role is the part that a connection played in its handshake.
+type role uint8
+
+const (
+	dialing role = iota
+	accepting
+)
+
+// connect builds a connection on endpoint, which it takes over, and brings it up.
+func connect(ctx context.Context, cfg *Config, endpoint provider.Endpoint, r role) (*Conn, error) {
+	c, err := newConn(cfg, endpoint, r)
+	if err != nil {
+		if r == accepting {
+			cfg.Warn(fmt.Sprintf("cannot accept a connection from %s: %v", endpoint.Link().Remote, err))
+			endpoint.Reject([]byte("the listener is out of resources"))
+		}
+		_ = endpoint.Close()
+		return nil, err
+	}
+	if err := c.prepare(); err != nil {
+		if r == accepting {
+			endpoint.Reject(rejectionData(err))
+		}
+		_ = c.Close()
+		return nil, err
+	}
+	if err := endpoint.Establish(ctx, c.qp, c.privateData); err != nil {
+		_ = c.Close()
+		return nil, publicError(err)
+	}
+	c.queue.mu.Lock()
+	defer c.queue.mu.Unlock()
+	c.link = endpoint.Link()
+	c.phase = max(c.phase, established)
+	return c, nil
+}
+
+func newConn(cfg *Config, endpoint provider.Endpoint, r role) (*Conn, error) {
+	device := endpoint.Device()
+	c := &Conn{
+		cfg: cfg, role: r, endpoint: endpoint, device: device, limits: device.Limits(),
+		link: endpoint.Link(), domain: cfg.Domain, queue: cfg.Queue,
+		done: make(chan struct{}), disconnected: make(chan struct{}),
+	}
+	if deepest := c.limits.MaxDepth - outboxSlots; max(cfg.SendDepth, cfg.RecvDepth) > deepest {
+		return nil, fmt.Errorf("%w: %s allows a queue depth of at most %d", ErrInvalid, c.link.Device, deepest)
+	}
+	if c.domain == nil {
+		c.domain = new(Domain)
+	}
+	if c.queue == nil {
+		c.queue = new(Queue)
+	}
+	pd, err := c.domain.join(device)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.queue.join(c, pd); err != nil {
+		c.leaveDomain()
+		return nil, err
+	}
+	return c, nil
+}
+
+// prepare runs the program's hook, and posts the pool unless the hook posted receives.
+func (c *Conn) prepare() error {
+	if c.cfg.Setup != nil {
+		if err := c.cfg.Setup(c); err != nil {
+			return err
+		}
+	}
+	c.queue.mu.Lock()
+	defer c.queue.mu.Unlock()
+	if c.err != nil {
+		return c.err
+	}
+	c.phase = handshaking
+	if c.recvs.Len() > 0 {
+		return nil
+	}
+	return c.openInbox()
+}
+
+// rejectionData is what a dialer may learn of a hook's error: only a reason meant for it.
+func rejectionData(err error) []byte {
+	rejected, ok := errors.AsType[*RejectedError](err)
+	if !ok {
+		return nil
+	}
+	return []byte(rejected.Reason[:min(len(rejected.Reason), provider.MaxRejectData)])
+}
+
+// SetPrivateData sets bytes for the peer to find in [Info.PrivateData]: at most
+// 56 when dialing and 196 when accepting. Only the Setup hook may call it.
+func (c *Conn) SetPrivateData(data []byte) error {
+	limit := provider.MaxDialData
+	if c.role == accepting {
+		limit = provider.MaxAcceptData
+	}
+	if len(data) > limit {
+		return fmt.Errorf("%w: %d bytes of private data, and this end can send %d", ErrTooLarge, len(data), limit)
+	}
+	c.queue.mu.Lock()
+	defer c.queue.mu.Unlock()
+	if c.phase != inSetup {
+		return fmt.Errorf("%w: private data can be set only in the Config.Setup hook", ErrInvalid)
+	}
+	c.privateData = slices.Clone(data)
+	return nil
+}

@@ -1,0 +1,60 @@
+package verbena
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+)
+
+// Dial connects to a listener at HOST[:PORT], with the default options.
+func Dial(ctx context.Context, address string) (*Conn, error) {
+	return Config{}.Dial(ctx, address)
+}
+
+// Dial connects to a listener at HOST[:PORT]. It tries a name's addresses in
+// turn, each for at most PeerTimeout. Once it returns, ctx no longer matters.
+func (cfg Config) Dial(ctx context.Context, address string) (*Conn, error) {
+	conn, err := dial(ctx, cfg, address)
+	if err != nil {
+		return nil, fmt.Errorf("dial %s: %w", address, err)
+	}
+	return conn, nil
+}
+
+func dial(ctx context.Context, given Config, address string) (*Conn, error) {
+	cfg, err := given.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	peers, err := resolve(ctx, address, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+	if err != nil {
+		return nil, err
+	}
+	var first error
+	for _, peer := range peers {
+		conn, err := dialAddr(ctx, cfg, peer)
+		if _, rejected := errors.AsType[*RejectedError](err); err == nil || rejected || ctx.Err() != nil {
+			return conn, err
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return nil, first
+}
+
+func dialAddr(ctx context.Context, cfg *Config, peer netip.AddrPort) (*Conn, error) {
+	if peer.Port() == 0 {
+		return nil, fmt.Errorf("%w: port 0 cannot be dialed", ErrInvalid)
+	}
+	p, err := cfg.provider()
+	if err != nil {
+		return nil, err
+	}
+	endpoint, err := p.Resolve(ctx, peer, cfg.options())
+	if err != nil {
+		return nil, err
+	}
+	return connect(ctx, cfg, endpoint, dialing)
+}

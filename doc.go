@@ -1,0 +1,42 @@
+// Package verbena does RDMA between any two machines.
+//
+// With no RDMA hardware it uses its own RoCEv2 engine on ordinary UDP sockets,
+// which needs no privileges and talks to real RoCEv2 peers.
+//
+// [Listen] and [Dial] make a [Conn]. [Conn.Send] and [Conn.Recv] carry small
+// messages. To move data without the peer's help, one end makes a [Region] and
+// tells the other its [Remote]; the other then uses [Conn.Write], [Conn.Read],
+// [Conn.FetchAdd] and [Conn.CompareSwap]. [Conn.Post] with [Conn.Wait] does all
+// of these in batches, without blocking or allocating.
+//
+// # Buffers
+//
+// A buffer belongs to the connection from its post to its completion. When a
+// blocking call returns, for whatever reason, its buffer is the caller's again.
+//
+// # Receives
+//
+// A connection receives into a small pool of its own, which [Conn.Recv] reads,
+// unless the [Config.Setup] hook posts a receive. Then there is no pool, and
+// the program posts every receive itself. A sender whose peer has no receive
+// ready waits for one.
+//
+// # Concurrency
+//
+// Every type is safe for concurrent use. Blocking calls mix with Post and never
+// take its completions.
+//
+// # Isolation
+//
+// Each connection has its own protection domain, so one peer cannot use a key
+// given to another. A [Domain] shares memory among connections. RoCE has no
+// authentication or encryption: whoever can read the packets can use the keys.
+//
+// # Endings
+//
+// Any failed operation ends its connection, and all outstanding work fails with
+// the same error. [io.EOF] means that the peer disconnected or exited. Hardware
+// cannot tell those apart, so a protocol should send its own end marker. A peer
+// that goes silent gives [ErrTimeout] after [Config.PeerTimeout], also on an
+// idle connection.
+package verbena

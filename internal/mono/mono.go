@@ -1,0 +1,33 @@
+// Package mono provides monotonic instants that are cheap to read and compare.
+package mono
+
+import (
+	"math"
+	"time"
+)
+
+// A Time is nanoseconds since an arbitrary start, real or simulated.
+type Time int64
+
+// Never is later than any deadline.
+const Never Time = math.MaxInt64
+
+// The start lies in the past so that the zero Time means "long ago".
+var start = time.Now().Add(-time.Hour)
+
+// Now reads the real clock.
+func Now() Time { return Time(time.Since(start)) }
+
+// Add returns t + d.
+func (t Time) Add(d time.Duration) Time { return t + Time(d) }
+
+// Sub returns t - u.
+func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
+
+// Deadline converts a real instant for package time. Never becomes the zero time.
+func (t Time) Deadline() time.Time {
+	if t == Never {
+		return time.Time{}
+	}
+	return start.Add(time.Duration(t))
+}

@@ -1,0 +1,74 @@
+package provider
+
+import (
+	"context"
+	"net/netip"
+	"time"
+)
+
+// The most private data that each connection message carries for a program.
+const (
+	MaxDialData   = 56
+	MaxAcceptData = 196
+	MaxRejectData = 148
+)
+
+// A Wire is one of the soft provider's packet forms.
+type Wire string
+
+// The forms, and the choice of either.
+const (
+	WireAuto   Wire = "auto"
+	WireRoCE   Wire = "roce"
+	WireDirect Wire = "direct"
+)
+
+// A Provider finds devices for addresses and connects their queue pairs.
+type Provider interface {
+	// Resolve finds the device that reaches peer. It sends no request yet.
+	Resolve(ctx context.Context, peer netip.AddrPort, opts Options) (Endpoint, error)
+	// Listen takes requests at addr. The IPv6 wildcard covers both families.
+	Listen(addr netip.AddrPort, opts Options) (Listener, error)
+}
+
+// Options apply to a dial, or to a listener and all that it accepts.
+type Options struct {
+	Wire        Wire
+	MTU         int // the largest to use; 0 takes the path's
+	PeerTimeout time.Duration
+	Tap         func(ipPacket []byte) // may be nil
+	Warn        func(message string)
+}
+
+// A Listener yields connection requests.
+type Listener interface {
+	// Next waits for a request. It returns net.ErrClosed after Close.
+	Next() (Endpoint, error)
+	Addr() netip.AddrPort
+	// Close leaves the endpoints that Next returned as they are.
+	Close() error
+}
+
+// An Endpoint is one end of a connection, from before it is made.
+type Endpoint interface {
+	Device() Device
+	// Link describes the connection. It is final once Establish returns.
+	Link() Link
+	// Establish dials or accepts, and returns when qp is connected at both ends.
+	Establish(ctx context.Context, qp QP, privateData []byte) error
+	// Reject turns down a request, in place of Establish.
+	Reject(privateData []byte)
+	// Close disconnects, waiting briefly for the peer to confirm.
+	Close() error
+}
+
+// A Link describes a connection.
+type Link struct {
+	Provider      string
+	Device        string
+	LinkLayer     string
+	Wire          Wire
+	MTU           int
+	Local, Remote netip.AddrPort
+	PrivateData   []byte // the peer's
+}

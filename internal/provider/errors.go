@@ -1,0 +1,56 @@
+package provider
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/verbena-rdma/verbena/internal/roce/work"
+)
+
+// The causes that providers wrap. The public package documents them.
+var (
+	ErrRefused     = errors.New("nothing is listening")
+	ErrTimeout     = errors.New("the peer does not answer")
+	ErrAddrInUse   = errors.New("address in use")
+	ErrAccess      = errors.New("remote access denied")
+	ErrTooLarge    = errors.New("message too large")
+	ErrQueueFull   = errors.New("queue is full")
+	ErrProtocol    = errors.New("RDMA protocol error")
+	ErrUnsupported = errors.ErrUnsupported
+)
+
+// A RejectedError is a peer program's refusal of a connection.
+type RejectedError struct {
+	PrivateData []byte
+}
+
+func (*RejectedError) Error() string { return "the peer rejected the connection" }
+
+// Explain turns the status that ended a queue pair into its cause and its fix.
+func Explain(status work.Status, link Link) error {
+	switch status {
+	case work.RetryExceeded:
+		return fmt.Errorf("%w: %s stopped acknowledging %s; it may have died, or the path may be down, "+
+			"filtered, or unable to carry packets of RDMA MTU %d", ErrTimeout, link.Remote, link.Local.Addr(), link.MTU)
+	case work.RNRRetryExceeded:
+		return fmt.Errorf("%w: %s has no receive posted; it must post one before each send", ErrTimeout, link.Remote)
+	case work.RemoteAccess:
+		return fmt.Errorf("%w by %s: the key, range or rights are wrong, or the region was closed; "+
+			"use what the peer's Conn.Remote returned, on that connection", ErrAccess, link.Remote)
+	case work.LocalAccess:
+		return fmt.Errorf("%w to %s: it used a wrong key, range or right; no memory was touched", ErrAccess, link.Remote)
+	case work.LocalLength:
+		return fmt.Errorf("%w: %s sent more than the posted receive holds; "+
+			"post larger receives, or use one MaxMessage at both ends", ErrTooLarge, link.Remote)
+	case work.RemoteInvalidRequest:
+		return fmt.Errorf("%w: %s refused a request as invalid; most often a message is larger than "+
+			"its receive buffer, or an atomic is not 8-byte aligned", ErrProtocol, link.Remote)
+	case work.RemoteOperation:
+		return fmt.Errorf("%w: %s could not carry out a request; its own log has the cause", ErrProtocol, link.Remote)
+	case work.BadResponse:
+		return fmt.Errorf("%w: %s sent a packet that breaks the protocol; check that both ends use one MTU",
+			ErrProtocol, link.Remote)
+	default:
+		return fmt.Errorf("%w: the device reported %q on the connection to %s", ErrProtocol, status, link.Remote)
+	}
+}

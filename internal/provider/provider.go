@@ -1,0 +1,137 @@
+// Package provider is the contract that every RDMA provider meets. It is shaped
+// after verbs: devices, protection domains, memory regions, completion queues
+// and queue pairs, with a connection manager beside them.
+//
+// All objects are safe for concurrent use. Close them in the reverse order of
+// their creation.
+package provider
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/roce/work"
+)
+
+// A Device is an RDMA adapter, or the soft engine. It lasts as long as the
+// process, and two values are equal if they are the same adapter.
+type Device interface {
+	Limits() Limits
+	NewPD() (PD, error)
+	// NewCQ makes a queue for at least size completions, which signals on wake
+	// when armed. The signal is a send that never blocks.
+	NewCQ(size int, wake chan<- struct{}) (CQ, error)
+}
+
+// Limits is what a device can do.
+type Limits struct {
+	MaxDepth    int // work requests in one queue
+	MaxSegments int // scatter/gather entries in one request
+	MaxTransfer int // bytes in one operation
+	Atomics     bool
+	Immediates  bool
+}
+
+// A PD is a protection domain: its keys work on its own queue pairs only.
+type PD interface {
+	Register(buf []byte, access work.Access) (MR, error)
+	NewQP(cfg QPConfig) (QP, error)
+	Close() error
+}
+
+// An MR is registered memory.
+type MR interface {
+	// Addr is the address of the first byte, as segments and peers name it.
+	Addr() uint64
+	LKey() uint32
+	RKey() uint32
+	// Close returns once no peer can touch the memory. Local work that uses the
+	// memory must have completed.
+	Close() error
+}
+
+// A CQ is a completion queue. Any number of queue pairs may share one.
+type CQ interface {
+	// Poll moves completions into done and never blocks. A result shorter than
+	// done means that the queue is empty.
+	Poll(done []work.Completion) int
+	// Arm asks for one signal as soon as the queue holds a completion, even if it
+	// does already. Completions that a Poll takes first may go unsignalled, and
+	// signals may be spurious.
+	Arm()
+	// Resize makes room for at least size completions.
+	Resize(size int) error
+	Close() error
+}
+
+// QPConfig describes a reliable-connection queue pair.
+type QPConfig struct {
+	SendCQ, RecvCQ       CQ
+	SendDepth, RecvDepth int
+	MaxSegments          int
+	// OnFailure, if set, runs once on a goroutine of its own when the queue pair
+	// fails or the peer disconnects. It does not run for Fail or Close.
+	OnFailure func()
+}
+
+// A Segment is a piece of registered memory.
+type Segment struct {
+	Addr uint64
+	Len  uint32
+	LKey uint32
+}
+
+// A SendRequest is one operation for the send queue.
+type SendRequest struct {
+	work.Request
+	Segments []Segment
+}
+
+// A RecvRequest is one buffer for the receive queue.
+type RecvRequest struct {
+	ID       uint64
+	Segments []Segment
+}
+
+// A QP is a reliable-connection queue pair. It takes receives from the start,
+// and other work once it is connected, by an Endpoint or by hand.
+type QP interface {
+	Number() uint32
+	// Connect connects by hand, to a peer that does the same.
+	Connect(path Path) error
+
+	// PostSend and PostRecv return how many requests were queued, and if that is
+	// not all, why. They keep no reference to their argument.
+	PostSend(requests []SendRequest) (int, error)
+	PostRecv(requests []RecvRequest) (int, error)
+
+	// Err says why the queue pair failed: io.EOF if the peer disconnected. It is
+	// set by the time that a failed completion is polled or OnFailure runs.
+	Err() error
+	// Fail moves the queue pair to the error state, which flushes its work.
+	Fail()
+	Stats() Stats
+	// Close returns once the queue pair can no longer touch memory. Completions
+	// that were not yet polled may be lost.
+	Close() error
+}
+
+// A Path is what both ends of a connection by hand must tell each other.
+type Path struct {
+	Local, Remote       netip.Addr // GIDs; an IPv4 one is not mapped
+	RemoteQP            uint32
+	LocalPSN, RemotePSN uint32
+	MTU                 int
+	MaxReads            int // outstanding READs and atomics, each way
+	PeerTimeout         time.Duration
+}
+
+// Stats are a queue pair's counters. The public type documents them.
+type Stats struct {
+	PacketsSent, PacketsReceived uint64
+	Retransmits, Timeouts        uint64
+	NotReady                     uint64
+	Malformed, BadChecksum       uint64
+	Stray, WrongSender           uint64
+	SocketDrops, SendErrors      uint64
+}

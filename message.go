@@ -1,0 +1,187 @@
+package verbena
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/bits"
+
+	"github.com/verbena-rdma/verbena/internal/fifo"
+	"github.com/verbena-rdma/verbena/internal/roce/work"
+)
+
+// With 4 KiB messages these keep a connection, and a card's queues for it, under
+// 128 KiB of locked memory. The inbox is the larger so that a receiver which
+// keeps up never makes its sender wait.
+const (
+	outboxSlots = 8
+	inboxSlots  = 12
+)
+
+// An outbox lends the blocking calls a place in the send queue and a buffer.
+type outbox struct {
+	region *Region // made on first use
+	taken  uint    // a bit for each slot
+}
+
+func (o *outbox) inUse() int   { return bits.OnesCount(o.taken) }
+func (o *outbox) put(slot int) { o.taken &^= 1 << slot }
+
+// An inbox is the pool of receives behind Recv.
+type inbox struct {
+	region   *Region // nil if the program posts its own receives
+	messages fifo.Queue[message]
+	holds    [inboxSlots]uint8 // an unread message and an uncollected immediate each hold a slot
+}
+
+type message struct{ slot, length int }
+
+// slotSize keeps every slot aligned, and large enough, for an atomic's result.
+func (c *Conn) slotSize() int { return (c.cfg.MaxMessage + cacheLine - 1) &^ (cacheLine - 1) }
+
+// Send sends a copy of msg, of at most [Info.MaxMessage] bytes. It waits only for
+// room to queue it: a failure to deliver ends the connection, and Close reports it.
+func (c *Conn) Send(ctx context.Context, msg []byte) error {
+	if len(msg) > c.cfg.MaxMessage {
+		return fmt.Errorf("%w: %d bytes, and Send takes %d; raise Config.MaxMessage at both ends, or use Write",
+			ErrTooLarge, len(msg), c.cfg.MaxMessage)
+	}
+	c.queue.mu.Lock()
+	defer c.queue.mu.Unlock()
+	slot, err := c.takeOutboxSlot(ctx)
+	if err != nil {
+		return err
+	}
+	buf, err := c.outboxBuffer(slot, len(msg))
+	if err == nil {
+		copy(buf.Bytes(), msg)
+		lazy := c.outbox.inUse()%(outboxSlots/2) != 0
+		err = c.stageSend(&Op{Kind: OpSend, ID: uint64(slot), Local: buf}, ownedByOutbox, lazy)
+	}
+	if err != nil {
+		c.returnOutboxSlot(slot)
+		return err
+	}
+	c.submit()
+	return c.err
+}
+
+// Recv waits for the next message, copies it into buf and returns its length.
+// Messages that arrived before the connection ended are still delivered.
+//
+// Nothing is lost if ctx ends, or if buf is too short: then Recv returns the
+// length that it needs, with [io.ErrShortBuffer].
+func (c *Conn) Recv(ctx context.Context, buf []byte) (int, error) {
+	c.queue.mu.Lock()
+	defer c.queue.mu.Unlock()
+	in := &c.inbox
+	switch {
+	case c.phase < established:
+		return 0, errNotConnected
+	case in.region == nil:
+		return 0, fmt.Errorf("%w: the Setup hook posted receives, so messages arrive through Poll and Wait", ErrInvalid)
+	}
+	err := c.queue.await(ctx, &c.waiters, func() bool { return in.messages.Len() > 0 || c.openErr() != nil })
+	if err != nil {
+		return 0, err
+	}
+	if in.messages.Len() == 0 || c.phase == closing {
+		return 0, c.openErr()
+	}
+	msg := *in.messages.At(0)
+	if msg.length > len(buf) {
+		return msg.length, fmt.Errorf("%w: the next message has %d bytes, and the buffer %d",
+			io.ErrShortBuffer, msg.length, len(buf))
+	}
+	copy(buf, c.inboxBuffer(msg.slot).Bytes()[:msg.length])
+	in.messages.Drop()
+	c.releaseInboxSlot(msg.slot)
+	return msg.length, nil
+}
+
+// takeOutboxSlot takes the lowest free slot, which keeps the memory touched small.
+func (c *Conn) takeOutboxSlot(ctx context.Context) (int, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	out := &c.outbox
+	err := c.queue.await(ctx, &c.waiters, func() bool { return out.inUse() < outboxSlots || c.openErr() != nil })
+	if err != nil {
+		return 0, err
+	}
+	if err := c.openErr(); err != nil {
+		return 0, err
+	}
+	slot := bits.TrailingZeros(^out.taken)
+	out.taken |= 1 << slot
+	return slot, nil
+}
+
+func (c *Conn) returnOutboxSlot(slot int) {
+	c.outbox.put(slot)
+	c.waiters.wake()
+}
+
+func (c *Conn) outboxBuffer(slot, length int) (Slice, error) {
+	if c.outbox.region == nil {
+		region, err := c.Alloc(outboxSlots*c.slotSize(), LocalOnly)
+		if err != nil {
+			return Slice{}, err
+		}
+		c.outbox.region = region
+	}
+	return c.outbox.region.Slice(slot*c.slotSize(), length), nil
+}
+
+func (c *Conn) openInbox() error {
+	region, err := c.Alloc(inboxSlots*c.slotSize(), LocalOnly)
+	if err != nil {
+		return err
+	}
+	c.inbox.region = region
+	for slot := range inboxSlots {
+		c.stageInboxSlot(slot)
+	}
+	c.submit()
+	return c.err
+}
+
+func (c *Conn) inboxBuffer(slot int) Slice {
+	return c.inbox.region.Slice(slot*c.slotSize(), c.cfg.MaxMessage)
+}
+
+func (c *Conn) stageInboxSlot(slot int) {
+	// Cannot fail: the region is ours, registered, and open until the connection has ended.
+	_ = c.stageRecv(&Op{ID: uint64(slot), Local: c.inboxBuffer(slot)}, ownedByInbox)
+}
+
+// deliver passes on what arrived in one of the pool's slots.
+func (c *Conn) deliver(slot int, wc *work.Completion) {
+	in := &c.inbox
+	if wc.Op == work.Recv {
+		in.messages.Push(message{slot, int(wc.Len)})
+		in.holds[slot]++
+		c.waiters.wake()
+	}
+	if wc.With&work.WithImm != 0 {
+		r := c.reportReceived(wc)
+		r.pooled, r.slot = true, slot
+		in.holds[slot]++
+	}
+}
+
+func (c *Conn) releaseInboxSlot(slot int) {
+	if c.inbox.holds[slot]--; c.inbox.holds[slot] == 0 && c.err == nil {
+		c.stageInboxSlot(slot)
+		c.submit()
+	}
+}
+
+// closeMailboxes matters in a shared Domain, which outlives the connection.
+func (c *Conn) closeMailboxes() {
+	for _, region := range []*Region{c.inbox.region, c.outbox.region} {
+		if region != nil {
+			_ = region.Close()
+		}
+	}
+}

@@ -1,0 +1,227 @@
+package verbena
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/verbena-rdma/verbena/internal/fifo"
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/roce/work"
+	"github.com/verbena-rdma/verbena/internal/spin"
+)
+
+// A Queue collects the completions of many connections, so that one goroutine
+// can serve them all: see [Config.Queue]. Each connection's last completion has
+// the kind [Ended]. The zero value is ready to use, and needs no closing.
+type Queue struct {
+	// mu also guards the state of the queue's connections. A connection with no
+	// Config.Queue has a Queue to itself.
+	mu      sync.Mutex
+	sources []*source
+	results fifo.Queue[result]
+	failed  []*Conn // seen to have failed, and not yet ended
+	batch   batch
+	polled  [32]work.Completion
+
+	signal   chan struct{} // from armed sources
+	waiters  waitList      // for results
+	sleepers int           // in any of the wait lists
+	spinning bool
+	spin     spin.Policy
+}
+
+// A source is a Queue's completion queue on one device.
+type source struct {
+	device       provider.Device
+	cq           provider.CQ
+	conns        map[uint32]*Conn // by queue pair number
+	latest       *Conn            // saves most look-ups
+	latestQP     uint32
+	size, needed int
+}
+
+// A result is a completion that the program has not collected.
+type result struct {
+	Completion
+	pooled bool // it holds a slot of the receive pool
+	slot   int
+}
+
+// Poll moves completions into done and returns how many, without blocking.
+func (q *Queue) Poll(done []Completion) int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.poll(done)
+}
+
+// Wait is like Poll, but waits for at least one completion or for ctx.
+func (q *Queue) Wait(ctx context.Context, done []Completion) (int, error) {
+	var never error
+	return q.wait(ctx, done, &never)
+}
+
+func (q *Queue) poll(done []Completion) int {
+	if q.results.Len() == 0 {
+		q.progress()
+	}
+	return q.take(done)
+}
+
+// wait returns results, or *ended once that is set and there are none.
+func (q *Queue) wait(ctx context.Context, done []Completion, ended *error) (int, error) {
+	if len(done) == 0 {
+		return 0, fmt.Errorf("%w: Wait needs room for at least one completion", ErrInvalid)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err := q.await(ctx, &q.waiters, func() bool { return q.results.Len() > 0 || *ended != nil }); err != nil {
+		return 0, err
+	}
+	if n := q.take(done); n > 0 {
+		return n, nil
+	}
+	return 0, *ended
+}
+
+func (q *Queue) take(done []Completion) int {
+	n := min(len(done), q.results.Len())
+	for i := range n {
+		r := q.results.Pop()
+		done[i] = r.Completion
+		r.Conn.collected(&r)
+	}
+	return n
+}
+
+// report adds a result, and returns it for the caller to complete.
+func (q *Queue) report(c *Conn, kind Kind, err error) *result {
+	r := q.results.Add()
+	r.Conn, r.Kind, r.Err = c, kind, err
+	q.waiters.wake()
+	return r
+}
+
+// progress takes in everything that the providers have completed.
+func (q *Queue) progress() {
+	q.collect()
+	q.endFailed()
+}
+
+func (q *Queue) collect() {
+	for _, s := range q.sources {
+		for n := len(q.polled); n == len(q.polled); {
+			n = s.cq.Poll(q.polled[:])
+			for i := range n {
+				q.dispatch(s, &q.polled[i])
+			}
+		}
+	}
+}
+
+func (q *Queue) dispatch(s *source, wc *work.Completion) {
+	if s.latest == nil || s.latestQP != wc.QP {
+		s.latest, s.latestQP = s.conns[wc.QP], wc.QP
+	}
+	switch c := s.latest; {
+	case c == nil: // flushed from a connection that has ended
+	case wc.Status == work.Success:
+		c.succeed(wc)
+	case len(q.failed) == 0 || q.failed[len(q.failed)-1] != c:
+		q.failed = append(q.failed, c)
+	}
+}
+
+// endFailed is apart from collect because ending a connection collects too.
+func (q *Queue) endFailed() {
+	for len(q.failed) > 0 {
+		c := q.failed[0]
+		q.failed = slices.Delete(q.failed, 0, 1)
+		if c.err == nil {
+			c.end(c.qp.Err())
+		}
+	}
+}
+
+// join gives c its queue pair, completing on this queue.
+func (q *Queue) join(c *Conn, pd provider.PD) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	sendDepth, recvDepth := c.depths()
+	s, err := q.reserve(c.device, sendDepth+recvDepth)
+	if err != nil {
+		return err
+	}
+	c.qp, err = pd.NewQP(provider.QPConfig{
+		SendCQ: s.cq, RecvCQ: s.cq, SendDepth: sendDepth, RecvDepth: recvDepth,
+		MaxSegments: min(maxSlices, c.limits.MaxSegments), OnFailure: c.onFailure,
+	})
+	if err != nil {
+		q.unreserve(s, sendDepth+recvDepth)
+		return err
+	}
+	s.conns[c.qp.Number()] = c
+	if q.sleepers > 0 {
+		s.cq.Arm()
+	}
+	return nil
+}
+
+// leave forgets a connection whose queue pair is closed.
+func (q *Queue) leave(c *Conn) {
+	// Its number may be given out again, so nothing of it may stay behind.
+	s := q.sourceOn(c.device)
+	delete(s.conns, c.qp.Number())
+	s.latest = nil
+	q.collect()
+	sendDepth, recvDepth := c.depths()
+	q.unreserve(s, sendDepth+recvDepth)
+	if c.cfg.Queue != nil {
+		q.report(c, Ended, c.err)
+	}
+	q.waiters.wake()
+}
+
+// depths returns the sizes of the provider's queues, with room for the mailboxes.
+func (c *Conn) depths() (send, recv int) {
+	return c.cfg.SendDepth + outboxSlots, max(c.cfg.RecvDepth, inboxSlots)
+}
+
+func (q *Queue) sourceOn(device provider.Device) *source {
+	for _, s := range q.sources {
+		if s.device == device {
+			return s
+		}
+	}
+	return nil
+}
+
+// reserve makes room for n more completions from device.
+func (q *Queue) reserve(device provider.Device, n int) (*source, error) {
+	s := q.sourceOn(device)
+	if s == nil {
+		cq, err := device.NewCQ(n, q.signals())
+		if err != nil {
+			return nil, err
+		}
+		s = &source{device: device, cq: cq, conns: make(map[uint32]*Conn), size: n}
+		q.sources = append(q.sources, s)
+	}
+	if s.needed+n > s.size {
+		size := (s.needed + n) * 3 / 2
+		if err := s.cq.Resize(size); err != nil {
+			return nil, err
+		}
+		s.size = size
+	}
+	s.needed += n
+	return s, nil
+}
+
+func (q *Queue) unreserve(s *source, n int) {
+	if s.needed -= n; s.needed == 0 {
+		_ = s.cq.Close()
+		q.sources = slices.DeleteFunc(q.sources, func(other *source) bool { return other == s })
+	}
+}

@@ -1,0 +1,228 @@
+package verbena
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/roce/work"
+)
+
+// Access says what peers may do to a region. Combine the values with |.
+type Access uint8
+
+const (
+	// LocalOnly memory serves this end's own operations, and no peer can reach it.
+	LocalOnly Access = 0
+	// RemoteRead lets a peer read the region.
+	RemoteRead Access = 1 << (iota - 1)
+	// RemoteWrite lets a peer write the region.
+	RemoteWrite
+	// RemoteAtomic lets a peer use atomics on the region.
+	RemoteAtomic
+	// ReadOnly promises that nothing is written to the region from either end. A
+	// read-only mapping needs it.
+	ReadOnly
+)
+
+func (a Access) check() error {
+	if a&^(RemoteRead|RemoteWrite|RemoteAtomic|ReadOnly) != 0 {
+		return fmt.Errorf("%w: unknown access bits in %#x", ErrInvalid, uint8(a))
+	}
+	if a&ReadOnly != 0 && a&(RemoteWrite|RemoteAtomic) != 0 {
+		return fmt.Errorf("%w: a ReadOnly region cannot allow RemoteWrite or RemoteAtomic", ErrInvalid)
+	}
+	return nil
+}
+
+func (a Access) rights() work.Access {
+	var rights work.Access
+	if a&ReadOnly == 0 {
+		rights |= work.LocalWrite
+	}
+	if a&RemoteRead != 0 {
+		rights |= work.RemoteRead
+	}
+	if a&RemoteWrite != 0 {
+		rights |= work.RemoteWrite
+	}
+	if a&RemoteAtomic != 0 {
+		rights |= work.RemoteAtomic
+	}
+	return rights
+}
+
+// A Region is memory that operations can use. Making one is slow on hardware,
+// so make few and reuse them.
+type Region struct {
+	domain *Domain
+	buf    []byte
+	access Access
+
+	uses          atomic.Int64 // operations in flight; negative once closed
+	registrations atomic.Pointer[registration]
+}
+
+// A registration is a region on one device. They form a list that only grows.
+type registration struct {
+	device provider.Device
+	mr     provider.MR
+	addr   uint64
+	lkey   uint32
+	next   *registration
+}
+
+const (
+	regionClosed = math.MinInt64 / 2
+	cacheLine    = 64
+	maxAlloc     = min(1<<40, math.MaxInt-cacheLine)
+)
+
+var errRegionClosed = fmt.Errorf("%w: the region is closed", ErrInvalid)
+
+// allocate returns Go memory, so that a slice which outlives its region never faults.
+func allocate(size int) ([]byte, error) {
+	if size <= 0 || size > maxAlloc {
+		return nil, fmt.Errorf("%w: cannot allocate %d bytes; the range is 1 to %d", ErrInvalid, size, maxAlloc)
+	}
+	buf := make([]byte, size+cacheLine-1)
+	skip := int(-uintptr(unsafe.Pointer(&buf[0])) % cacheLine)
+	return buf[skip : skip+size : skip+size], nil
+}
+
+// Alloc makes a zeroed region of size bytes, aligned for atomics, in the
+// connection's domain.
+func (c *Conn) Alloc(size int, access Access) (*Region, error) {
+	buf, err := allocate(size)
+	if err != nil {
+		return nil, err
+	}
+	return c.Register(buf, access)
+}
+
+// Register makes a region of buf in the connection's domain. Memory from
+// outside Go, such as a mapped file, must stay mapped until the region is closed.
+func (c *Conn) Register(buf []byte, access Access) (*Region, error) {
+	r, err := c.domain.Register(buf, access)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := r.on(c.device); err != nil {
+		_ = r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Bytes returns the region's memory. It stays valid after Close.
+func (r *Region) Bytes() []byte { return r.buf }
+
+// Len returns the region's size in bytes.
+func (r *Region) Len() int { return len(r.buf) }
+
+// Slice returns length bytes of the region, starting at offset. An operation
+// refuses a slice that lies outside its region.
+func (r *Region) Slice(offset, length int) Slice { return Slice{r, offset, length} }
+
+// Close makes the region unreachable: when it returns, no peer can touch the
+// memory. It fails with [ErrBusy] while an operation of this end uses the region.
+func (r *Region) Close() error {
+	r.domain.mu.Lock()
+	defer r.domain.mu.Unlock()
+	return r.closeLocked()
+}
+
+func (r *Region) closeLocked() error {
+	for !r.uses.CompareAndSwap(0, regionClosed) {
+		switch uses := r.uses.Load(); {
+		case uses < 0:
+			return nil
+		case uses > 0:
+			return fmt.Errorf("close region: %w by %d operations; wait for them, or close their connection",
+				ErrBusy, uses)
+		}
+	}
+	delete(r.domain.regions, r)
+	var errs []error
+	for reg := r.registrations.Swap(nil); reg != nil; reg = reg.next {
+		errs = append(errs, reg.mr.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// on returns the region's registration on device, making it on first use.
+func (r *Region) on(device provider.Device) (*registration, error) {
+	if reg := r.registrations.Load().find(device); reg != nil {
+		return reg, nil
+	}
+	r.domain.mu.Lock()
+	defer r.domain.mu.Unlock()
+	if r.uses.Load() < 0 {
+		return nil, errRegionClosed
+	}
+	first := r.registrations.Load()
+	if reg := first.find(device); reg != nil {
+		return reg, nil
+	}
+	mr, err := r.domain.pds[device].Register(r.buf, r.access.rights())
+	if err != nil {
+		return nil, err
+	}
+	reg := &registration{device: device, mr: mr, addr: mr.Addr(), lkey: mr.LKey(), next: first}
+	r.registrations.Store(reg)
+	return reg, nil
+}
+
+func (reg *registration) find(device provider.Device) *registration {
+	for reg != nil && reg.device != device {
+		reg = reg.next
+	}
+	return reg
+}
+
+// A Slice is part of a [Region]. The zero value is empty.
+type Slice struct {
+	region         *Region
+	offset, length int
+}
+
+// Len returns the slice's size in bytes.
+func (s Slice) Len() int { return s.length }
+
+// Bytes returns the slice's memory. It panics if that lies outside the region.
+func (s Slice) Bytes() []byte {
+	if s.region == nil {
+		return nil
+	}
+	return s.region.buf[s.offset:][:s.length:s.length]
+}
+
+var errForeignRegion = fmt.Errorf("%w: the region belongs to another connection; share it through Config.Domain",
+	ErrInvalid)
+
+// hold checks that c may use s, and keeps its region open until release.
+func (s Slice) hold(c *Conn, written bool) (provider.Segment, error) {
+	r := s.region
+	switch {
+	case r.domain != c.domain:
+		return provider.Segment{}, errForeignRegion
+	case s.offset < 0 || s.length < 0 || s.offset > len(r.buf)-s.length:
+		return provider.Segment{}, fmt.Errorf("%w: %d bytes at offset %d lie outside a region of %d bytes",
+			ErrInvalid, s.length, s.offset, len(r.buf))
+	case written && r.access&ReadOnly != 0:
+		return provider.Segment{}, fmt.Errorf("%w: the operation would write to a ReadOnly region", ErrInvalid)
+	case r.uses.Add(1) < 0:
+		return provider.Segment{}, errRegionClosed
+	}
+	reg, err := r.on(c.device)
+	if err != nil {
+		r.release()
+		return provider.Segment{}, err
+	}
+	return provider.Segment{Addr: reg.addr + uint64(s.offset), Len: uint32(s.length), LKey: reg.lkey}, nil
+}
+
+func (r *Region) release() { r.uses.Add(-1) }
