@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/pcap"
+	"github.com/verbena-rdma/verbena/internal/app/termtext"
+)
+
+// These are the default and the least of [verbena.Config.PeerTimeout].
+const (
+	defaultTimeout = 10 * time.Second
+	minTimeout     = 100 * time.Millisecond
+)
+
+// connFlags are the flags of every command that dials or listens.
+type connFlags struct {
+	provider verbena.Provider
+	wire     verbena.Wire
+	timeout  seconds
+	pcap     string
+}
+
+func addConnFlags(cmd *cobra.Command) *connFlags {
+	f := &connFlags{timeout: seconds(defaultTimeout)}
+	addChoiceFlag(cmd, &f.provider, "provider", "soft is RDMA on UDP sockets; verbs is RDMA devices",
+		verbena.ProviderAuto, verbena.ProviderSoft, verbena.ProviderVerbs)
+	addChoiceFlag(cmd, &f.wire, "wire", "roce is standard, on UDP 4791; direct needs Verbena at both ends",
+		verbena.WireAuto, verbena.WireRoCE, verbena.WireDirect)
+	cmd.Flags().Var(&f.timeout, "timeout", "give up on a peer that is silent for this long")
+	cmd.Flags().StringVar(&f.pcap, "pcap", "", "write the packets to `FILE` for Wireshark (soft provider only)")
+	return f
+}
+
+// withConfig calls run with the Config that the flags describe, and then
+// finishes the capture. So run should close its connections before it returns.
+func (f *connFlags) withConfig(cmd *cobra.Command, run func(verbena.Config) error) error {
+	cfg := verbena.Config{
+		Provider:    f.provider,
+		Wire:        f.wire,
+		PeerTimeout: time.Duration(f.timeout),
+		Warn:        func(message string) { cmd.PrintErrf("warning: %s\n", termtext.Escape(message)) },
+	}
+	switch {
+	case cfg.PeerTimeout < minTimeout:
+		return usageErrorf("--timeout must be at least %v", minTimeout)
+	case f.pcap == "":
+		return run(cfg)
+	case f.provider == verbena.ProviderVerbs:
+		return usageErrorf("--pcap needs the soft provider: a device's packets do not pass through this program")
+	}
+	capture, err := pcap.Create(f.pcap)
+	if err != nil {
+		return err
+	}
+	cfg.Tap = capture.Tap
+	return errors.Join(run(cfg), capture.Close())
+}

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/verbena-rdma/verbena/internal/app/termtext"
+)
+
+const (
+	exitSuccess = 0
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// A usageError is a mistake in the command line that only the command can see.
+type usageError struct{ error }
+
+// usageErrorf makes a command exit with status 2. Any other error gives 1.
+func usageErrorf(format string, args ...any) error {
+	return usageError{fmt.Errorf(format, args...)}
+}
+
+// execute runs the command line, reports any error, and returns the exit status.
+func execute(ctx context.Context, root *cobra.Command) int {
+	var started bool // cobra's own errors have no type, but all come before RunE
+	noteStart(root, &started)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitSuccess
+	}
+	if _, wrongUsage := errors.AsType[usageError](err); wrongUsage || !started {
+		cmd.PrintErrf("verbena: %s (see '%s --help')\n", oneLine(err), cmd.CommandPath())
+		return exitUsage
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	cmd.PrintErrf("verbena: %s\n", oneLine(err))
+	return exitFailure
+}
+
+func noteStart(cmd *cobra.Command, started *bool) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			*started = true
+			return run(cmd, args)
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		noteStart(sub, started)
+	}
+}
+
+// lineBreaks are those of cobra's suggestions and of errors.Join.
+var lineBreaks = strings.NewReplacer("\n\n", ". ", "?\n\t", "? ", "\n\t", ", ", "\n", "; ")
+
+func oneLine(err error) string {
+	return termtext.Escape(lineBreaks.Replace(strings.TrimSpace(err.Error())))
+}

@@ -1,0 +1,26 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+// printConnection prints a command's first line: whom it reached, and how.
+func printConnection(w io.Writer, info verbena.Info) {
+	wire := ""
+	if info.Wire != "" {
+		wire = fmt.Sprintf(", wire %s", info.Wire)
+	}
+	fmt.Fprintf(w, "connected to %s: provider %s, device %s%s, MTU %d\n",
+		info.RemoteAddr, info.Provider, info.Device, wire, info.MTU)
+}
+
+// printJSON prints the one document of --json.
+func printJSON(w io.Writer, document any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(document)
+}
