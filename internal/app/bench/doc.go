@@ -1,0 +1,11 @@
+// Package bench measures RDMA bandwidth and latency, and is the server for it.
+//
+// Each measurement dials its own connections. A connection's private data holds
+// a request that says all there is to know about it, so a server keeps nothing
+// between connections. Two rounds follow, a warm-up and the measured one. The
+// client ends each with a note, and the server answers with a report.
+//
+// Both ends run the same state machine, a flow. It needs nothing that iWARP
+// lacks: the dialer speaks first, there are no immediates, and credits ensure
+// that every send finds a receive.
+package bench

@@ -1,0 +1,100 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+// The queue depths that a listener's Config needs for [Accept].
+const (
+	ServerSendDepth = maxTwoSidedDepth + spareReceives
+	ServerRecvDepth = maxWindow + spareReceives
+)
+
+// maxTwoSidedDepth is the most messages in flight when the server receives or posts them.
+const maxTwoSidedDepth = maxWindow / 2
+
+// Accept prepares conn for the benchmark that its private data asks for. Call it
+// from the Setup hook of a listener with no shared Queue or Domain. It calls reserve
+// with the memory that it needs, before it allocates any.
+//
+// Once the connection is up, run serves it until the client leaves or ctx ends.
+func Accept(conn *verbena.Conn, reserve func(bytes int64) error) (run func(context.Context) error, err error) {
+	f, err := acceptFlow(conn, reserve)
+	if err != nil {
+		return nil, err
+	}
+	return f.serve, nil
+}
+
+func acceptFlow(conn *verbena.Conn, reserve func(bytes int64) error) (*flow, error) {
+	r, err := parseRequest(conn.Info().PrivateData)
+	if err != nil {
+		return nil, refusal(err)
+	}
+	if err := reserve(r.serverMemory()); err != nil {
+		return nil, err
+	}
+	f, err := newFlow(conn, r, server, 0, nil)
+	if err != nil {
+		return nil, refusal(err)
+	}
+	f.aim(r.target)
+	target, err := f.offer()
+	if err != nil {
+		return nil, refusal(err)
+	}
+	reply, err := marshalReply(target)
+	if err != nil {
+		return nil, err
+	}
+	return f, conn.SetPrivateData(reply)
+}
+
+func refusal(reason error) error { return &verbena.RejectedError{Reason: reason.Error()} }
+
+func (r *request) serverMemory() int64 {
+	l := r.layout(server)
+	entries := l.receives + min(r.sendDepth(l), ServerSendDepth)
+	return l.localSize + l.targetSize + l.mailbox() + int64(entries)*bytesPerEntry
+}
+
+func (f *flow) serve(ctx context.Context) error {
+	err := f.serveUntilError(ctx)
+	if errors.Is(err, io.EOF) {
+		return f.findings.mismatch("server")
+	}
+	return err
+}
+
+func (f *flow) serveUntilError(ctx context.Context) error {
+	size := min(f.receives+f.room, maxBatch)
+	b, done := newBatch(size), make([]verbena.Completion, size)
+	depth := f.depth
+	var started time.Time
+	for ctx.Err() == nil {
+		n, err := f.wait(ctx, f.conn, done)
+		if err != nil {
+			return err
+		}
+		for i := range n {
+			if err := f.handle(&done[i]); err != nil {
+				return err
+			}
+		}
+		if f.bidirectional {
+			if started.IsZero() {
+				started = time.Now()
+			}
+			depth = pacedDepth(f.depth, f.completed, time.Since(started))
+		}
+		if err := f.flush(b, depth); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
