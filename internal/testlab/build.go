@@ -1,0 +1,96 @@
+package testlab
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Build builds a Go command, once, and returns a path that every machine and user can run.
+// The package is relative to the module's root, as in "./cmd/verbena". Flags go to go build;
+// cgo is off unless one of them is -race.
+func (l *Lab) Build(t testing.TB, pkg string, flags ...string) string {
+	t.Helper()
+	args := slices.Concat(flags, []string{pkg})
+	return l.buildOnce(t, programName(pkg), args, func(out string) error {
+		return goBuild(out, "build", args...)
+	})
+}
+
+// BuildTest is like [Lab.Build] for a package's test binary.
+func (l *Lab) BuildTest(t testing.TB, pkg string, flags ...string) string {
+	t.Helper()
+	args := slices.Concat([]string{"-c"}, flags, []string{pkg})
+	return l.buildOnce(t, programName(pkg)+".test", args, func(out string) error {
+		return goBuild(out, "test", args...)
+	})
+}
+
+// BuildC is like [Lab.Build] for a C file, which is relative to the test's own folder and is linked
+// with libibverbs and librdmacm. Flags go to gcc.
+func (l *Lab) BuildC(t testing.TB, file string, flags ...string) string {
+	t.Helper()
+	check(t, require(compilerNeeds...))
+	args := slices.Concat([]string{"-O2", "-g", "-Wall", file}, flags, []string{"-lrdmacm", "-libverbs"})
+	return l.buildOnce(t, strings.TrimSuffix(filepath.Base(file), ".c"), args, func(out string) error {
+		_, err := output(exec.Command("gcc", append(args, "-o", out)...))
+		return err
+	})
+}
+
+func programName(pkg string) string {
+	if pkg == "." {
+		return "verbena"
+	}
+	return filepath.Base(pkg)
+}
+
+func (l *Lab) buildOnce(t testing.TB, name string, args []string, build func(out string) error) string {
+	t.Helper()
+	l.ensureStarted(t)
+	key := strings.Join(args, "\x00")
+	l.mu.Lock()
+	if l.builds[key] == nil {
+		l.builds[key] = new(memo[string])
+	}
+	program := l.builds[key]
+	l.mu.Unlock()
+
+	path, err := program.get(func() (string, error) {
+		// A folder for each build lets variants of a program keep its name.
+		dir, err := os.MkdirTemp(l.binDir(), "")
+		if err != nil {
+			return "", err
+		}
+		out := filepath.Join(dir, name)
+		if err := build(out); err != nil {
+			return "", err
+		}
+		if err := os.Chmod(dir, 0o755); err != nil {
+			return "", err
+		}
+		return out, os.Chmod(out, 0o755)
+	})
+	check(t, err)
+	return path
+}
+
+func goBuild(out, verb string, args ...string) error {
+	goMod, err := output(exec.Command("go", "env", "GOMOD"))
+	if err != nil {
+		return err
+	}
+	cgo := "CGO_ENABLED=0"
+	if slices.Contains(args, "-race") {
+		cgo = "CGO_ENABLED=1"
+	}
+	// Git refuses to describe another user's clone to root.
+	cmd := exec.Command("go", append([]string{verb, "-buildvcs=false", "-o", out}, args...)...)
+	cmd.Dir = filepath.Dir(strings.TrimSpace(string(goMod)))
+	cmd.Env = append(os.Environ(), cgo)
+	_, err = output(cmd)
+	return err
+}

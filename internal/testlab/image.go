@@ -1,0 +1,85 @@
+package testlab
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+
+	"github.com/verbena-rdma/verbena/internal/testlab/control"
+)
+
+// guestModules are all that a guest has: it cannot load others later.
+var guestModules = []string{
+	"virtio_pci", "virtio_console", "virtio_net", "9p", "9pnet_virtio",
+	"crc32_generic", // rxe asks for it by name, so it is not among rxe's dependencies
+	"rdma_rxe", "rdma_ucm",
+}
+
+// A guestImage is the paths of what QEMU boots.
+type guestImage struct{ kernel, initramfs string }
+
+func (l *Lab) makeGuestImage() (guestImage, error) {
+	if err := require(guestNeeds...); err != nil {
+		return guestImage{}, err
+	}
+	k, err := cachedKernel()
+	if err != nil {
+		return guestImage{}, err
+	}
+	archive, err := makeInitramfs(k, l.agentPath)
+	if err != nil {
+		return guestImage{}, err
+	}
+	image := guestImage{kernel: k.image(), initramfs: filepath.Join(l.dir, "initramfs")}
+	return image, os.WriteFile(image.initramfs, archive, 0o644)
+}
+
+func makeInitramfs(k kernel, agentPath string) ([]byte, error) {
+	agent, err := os.ReadFile(agentPath)
+	if err != nil {
+		return nil, err
+	}
+	files, err := k.moduleFiles(guestModules)
+	if err != nil {
+		return nil, err
+	}
+	var archive cpio
+	archive.add("/init", cpioExecutable, agent)
+	archive.add(control.ModuleDir, cpioDir, nil)
+	for i, file := range files {
+		// Decompressing under emulation would be many times slower.
+		module, err := output(exec.Command("xz", "--decompress", "--stdout", "--force", file))
+		if err != nil {
+			return nil, err
+		}
+		name := fmt.Sprintf("%03d-%s", i, filepath.Base(file))
+		archive.add(path.Join(control.ModuleDir, name), cpioExecutable, module)
+	}
+	archive.add("TRAILER!!!", 0, nil)
+	return archive.Bytes(), nil
+}
+
+// A cpio is an archive in the "newc" format, the only one that the kernel unpacks.
+type cpio struct{ bytes.Buffer }
+
+const (
+	cpioDir        = 0o040755
+	cpioExecutable = 0o100755
+)
+
+func (c *cpio) add(name string, mode int, data []byte) {
+	c.WriteString("070701")
+	// Inode, mode, owner, group, links, time, size, four device numbers, name size, checksum.
+	for _, field := range []int{0, mode, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(name) + 1, 0} {
+		fmt.Fprintf(c, "%08x", field)
+	}
+	c.WriteString(name + "\x00")
+	c.align()
+	c.Write(data)
+	c.align()
+}
+
+func (c *cpio) align() { c.Write(make([]byte, -c.Len()&3)) }
