@@ -29,6 +29,8 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("verbena {{.Version}}\n")
 	root.AddCommand(
+		newServeCommand(),
+		newPingCommand(),
 		newVersionCommand(),
 	)
 	return root

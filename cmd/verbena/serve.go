@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+
+	"github.com/spf13/cobra"
+
+	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/serve"
+)
+
+type serveFlags struct {
+	serve.Options
+	listen        string
+	quiet         bool
+	exitWithStdin bool
+}
+
+func newServeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Answer ping, bench and rping clients",
+		Long: fmt.Sprintf(`Answer 'verbena ping', 'verbena bench' and rdma-core's 'rping -c', many at once,
+until interrupted. The clients choose everything. A firewall must let in UDP %d
+and UDP 4791.
+
+RDMA has no authentication, so only loopback, private and on-link addresses are
+served unless --allow names others. A request above a limit is refused, and the
+client is told why. Each connection counts %v towards --max-memory, on top
+of the buffers that it asks for.`, verbena.DefaultPort, serve.ConnectionOverhead),
+		Example: `  verbena serve
+  verbena serve --listen 192.168.1.20:9000
+  verbena serve --allow 203.0.113.0/24 --max-memory 2G`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	f := &serveFlags{Options: serve.Options{Limits: serve.DefaultLimits}}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.listen, "listen", fmt.Sprintf(":%d", verbena.DefaultPort),
+		"listen on `ADDR`, which is [HOST][:PORT]; port 0 picks a free one")
+	flags.Var(&f.Allow, "allow", "also serve this network or address; may be repeated")
+	flags.IntVar(&f.Limits.Connections, "max-connections", f.Limits.Connections, "serve at most `N` connections at once")
+	flags.Var(&f.Limits.Size, "max-size", "the most memory for one request")
+	flags.Var(&f.Limits.Memory, "max-memory", "the most memory for all clients together")
+	conn := addConnFlags(cmd)
+
+	// These are for a parent process, such as bench with no HOST.
+	flags.BoolVar(&f.quiet, "quiet", false, "do not log clients")
+	flags.BoolVar(&f.exitWithStdin, "exit-with-stdin", false, "exit when standard input closes")
+	_ = flags.MarkHidden("quiet")
+	_ = flags.MarkHidden("exit-with-stdin")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		switch {
+		case f.Limits.Connections < 1:
+			return usageErrorf("--max-connections must be at least 1")
+		case f.Limits.Size < 1:
+			return usageErrorf("--max-size must be at least 1")
+		case f.Limits.Memory < 1:
+			return usageErrorf("--max-memory must be at least 1")
+		}
+		return conn.withConfig(cmd, func(cfg verbena.Config) error { return runServe(cmd, cfg, f) })
+	}
+	return cmd
+}
+
+func runServe(cmd *cobra.Command, cfg verbena.Config, f *serveFlags) error {
+	ctx, stop := context.WithCancel(cmd.Context())
+	defer stop()
+	if f.exitWithStdin {
+		go func() {
+			_, _ = io.Copy(io.Discard, cmd.InOrStdin())
+			stop()
+		}()
+	}
+	if !f.quiet {
+		logger := log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
+		f.Log = func(line string) { logger.Print(line) }
+	}
+	server, err := serve.Listen(cfg, f.listen, f.Options)
+	if err != nil {
+		return err
+	}
+	// Parent processes take the third word for the address.
+	fmt.Fprintf(cmd.OutOrStdout(), "listening on %s (provider %s, wire %s)\n", server.Addr(), cfg.Provider, cfg.Wire)
+	return server.Serve(ctx)
+}
