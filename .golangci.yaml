@@ -1,0 +1,129 @@
+version: "2"
+
+run:
+  build-tags: [interop, interop_full]
+  allow-serial-runners: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofumpt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/verbena-rdma/verbena]
+
+linters:
+  default: standard
+  enable:
+    - bidichk
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - gocheckcompilerdirectives
+    - gocritic
+    - intrange
+    - misspell
+    - nilnesserr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # The tools whose subject is a lower layer.
+      - { linters: [depguard], path: ^internal/app/nvmeof/, text: "/internal/provider'" }
+      - { linters: [depguard], path: ^internal/app/lab/, text: "/internal/roce/sim'" }
+      - { linters: [depguard], path: ^internal/app/doctor/, text: "/internal/udp'" }
+
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+
+    revive:
+      enable-default-rules: true
+      rules:
+        - { name: empty-block, disabled: true } # polling loops have no body
+
+    # Imports point one way: cmd -> app -> public packages -> provider -> roce, udp.
+    # Tests may reach across layers. An entry is a prefix, unless it ends in $.
+    depguard:
+      rules:
+        protocol:
+          list-mode: lax
+          files: ["**/internal/roce/**", "!$test"]
+          allow:
+            - net/netip$
+            - sync/atomic$
+            - github.com/verbena-rdma/verbena/internal/roce
+            - github.com/verbena-rdma/verbena/internal/fifo
+            - github.com/verbena-rdma/verbena/internal/mono
+          deny:
+            - { pkg: net, desc: the protocol has no sockets }
+            - { pkg: golang.org/x/net, desc: the protocol has no sockets }
+            - { pkg: os, desc: the protocol does no I/O }
+            - { pkg: syscall, desc: the protocol does no I/O }
+            - { pkg: golang.org/x/sys, desc: the protocol does no I/O }
+            - { pkg: sync, desc: the protocol has no locks or goroutines }
+            - { pkg: golang.org/x/sync, desc: the protocol has no locks or goroutines }
+            - { pkg: github.com/verbena-rdma/verbena, desc: the protocol is the lowest layer }
+
+        foundations:
+          list-mode: strict
+          files: ["**/internal/{udp,fifo,mono,spin}/**", "!$test"]
+          allow: [$gostd, golang.org/x/, github.com/verbena-rdma/verbena/internal/mono]
+
+        providers:
+          list-mode: strict
+          files: ["**/internal/provider/**", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/
+            - github.com/ebitengine/purego
+            - github.com/verbena-rdma/verbena/internal/provider
+            - github.com/verbena-rdma/verbena/internal/roce
+            - github.com/verbena-rdma/verbena/internal/udp
+            - github.com/verbena-rdma/verbena/internal/fifo
+            - github.com/verbena-rdma/verbena/internal/mono
+            - github.com/verbena-rdma/verbena/internal/spin
+
+        root-package:
+          list-mode: strict
+          files: ["${config-path}/*.go", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/
+            - github.com/ebitengine/purego
+            - github.com/verbena-rdma/verbena/internal/provider
+            - github.com/verbena-rdma/verbena/internal/roce/work$ # the provider contract's requests and completions
+            - github.com/verbena-rdma/verbena/internal/fifo
+            - github.com/verbena-rdma/verbena/internal/mono
+            - github.com/verbena-rdma/verbena/internal/spin
+
+        built-on-root-package:
+          list-mode: lax
+          files:
+            - ${config-path}/stream/**
+            - ${config-path}/ring/**
+            - ${config-path}/gpu/**
+            - ${config-path}/examples/**
+            - "!$test"
+          deny:
+            - { pkg: github.com/verbena-rdma/verbena/internal, desc: use the public API }
+
+        tools:
+          list-mode: lax
+          files: ["**/internal/app/**", "${config-path}/cmd/**", "!$test"]
+          deny:
+            - { pkg: github.com/verbena-rdma/verbena/internal/provider, desc: tools move data through the public API }
+            - { pkg: github.com/verbena-rdma/verbena/internal/roce, desc: tools move data through the public API }
+            - { pkg: github.com/verbena-rdma/verbena/internal/udp, desc: tools move data through the public API }
+            - { pkg: github.com/verbena-rdma/verbena/internal/testlab, desc: the lab is for tests }

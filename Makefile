@@ -1,0 +1,62 @@
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.DEFAULT_GOAL := help
+
+FUZZTIME ?= 5s
+# Extra flags for go test, as in: make interop TESTFLAGS='-run Ping'
+TESTFLAGS ?=
+
+ALL_TAGS := interop,interop_full
+PLATFORMS := linux/amd64 linux/arm64 windows/amd64 darwin/arm64
+LAB_PACKAGES := $(patsubst %,./%/...,$(wildcard internal/testlab interop))
+
+# go test passes a test that skipped, which in the lab would hide a missing peer.
+FAIL_ON_SKIP := awk '!/^=== (RUN|PAUSE|CONT)/ { print; fflush() } /^ *--- SKIP/ { skipped++ } \
+	END { if (skipped) { print "FAIL: " skipped " skipped, and lab tests must not skip"; exit 1 } }'
+
+# One package at a time: emulated guests need every core.
+LAB_TEST = go test -v -p 1 -count 1 -tags $(1) -timeout $(2) $(TESTFLAGS) $(LAB_PACKAGES) | $(FAIL_ON_SKIP)
+
+.PHONY: help build test race lint vet fuzz interop interop-full
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/verbena
+	CGO_ENABLED=0 go build -o bin/verbena ./cmd/verbena
+
+test: ## Run the tests that need only Go
+	go test $(TESTFLAGS) ./...
+
+race: ## Run them under the race detector, in random order
+	go test -race -shuffle on $(TESTFLAGS) ./...
+
+lint: bin/golangci-lint ## Run golangci-lint, with the rules for imports between layers
+	bin/golangci-lint run ./...
+
+bin/golangci-lint: tools/go.mod tools/go.sum
+	go build -C tools -o ../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+	@touch $@
+
+vet: ## Build and vet for Linux (amd64 and arm64), Windows and macOS
+	@for platform in $(PLATFORMS); do \
+		echo "vet $$platform"; \
+		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
+		go build ./...; \
+		go vet -tags $(ALL_TAGS) ./...; \
+	done
+
+fuzz: ## Run every fuzz target for FUZZTIME (5s)
+	@go test -list '^Fuzz' ./... | \
+	awk '/^Fuzz/ { names[n++] = $$1; next } /^ok/ { while (n) print $$2, names[--n]; next } \
+		!/^\?/ { print > "/dev/stderr" }' | \
+	while read -r package name; do \
+		echo "fuzz $$package $$name"; \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$$package"; \
+	done
+
+interop: ## Test against Linux's RDMA stack in QEMU guests (needs root on Debian 12)
+	@$(call LAB_TEST,interop,15m)
+
+interop-full: ## The same, with the slow tests tagged interop_full
+	@$(call LAB_TEST,$(ALL_TAGS),60m)
