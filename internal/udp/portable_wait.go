@@ -3,7 +3,10 @@ package udp
 import "time"
 
 func (s *portableSocket) Wait() {
-	for len(s.filled) == 0 && s.awaitChange() {
+	for len(s.filled) == 0 {
+		if !s.awaitChange() {
+			return
+		}
 	}
 }
 

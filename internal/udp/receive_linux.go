@@ -10,6 +10,8 @@ const (
 	// With GRO each buffer must hold a whole train, or its tail is lost.
 	groBuffers, groBufferSize = 8, 64 << 10
 	plainBuffers              = 32
+	// One empty read only ends a drain; this many in a row are a spin.
+	spinningAfter = 2
 )
 
 // A receiveBatch is the memory that recvmmsg fills.
@@ -17,6 +19,8 @@ type receiveBatch struct {
 	headers  []mmsghdr
 	slots    []receiveSlot
 	arrivals []Arrival
+
+	emptyReads int // in a row, up to spinningAfter
 }
 
 type receiveSlot struct {
@@ -32,7 +36,7 @@ func (b *receiveBatch) init(gro bool) {
 		count, size = groBuffers, groBufferSize
 	}
 	memory := make([]byte, count*size)
-	*b = receiveBatch{make([]mmsghdr, count), make([]receiveSlot, count), make([]Arrival, count)}
+	b.headers, b.slots, b.arrivals = make([]mmsghdr, count), make([]receiveSlot, count), make([]Arrival, count)
 	for i := range count {
 		h, slot := &b.headers[i], &b.slots[i]
 		slot.data = memory[i*size:][:size]
@@ -49,15 +53,33 @@ func (h *mmsghdr) restoreLengths() {
 	h.SetControllen(controlSize)
 }
 
-func (s *tunedSocket) Receive() []Arrival {
-	b := &s.in
-	filled, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(s.fd),
-		uintptr(unsafe.Pointer(&b.headers[0])), uintptr(len(b.headers)), unix.MSG_DONTWAIT, 0, 0)
-	if errno != 0 {
-		return nil
+// fill reads into the batch, and returns how many entries now hold something.
+//
+// A spinning caller meets arrivals one by one, and recvmmsg would delay each
+// by a fruitless try for a second. So the read that ends a spin takes just one.
+func (b *receiveBatch) fill(fd int) int {
+	h := &b.headers[0]
+	if b.emptyReads >= spinningAfter {
+		size, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(fd), uintptr(unsafe.Pointer(h)), unix.MSG_DONTWAIT)
+		if errno != 0 {
+			return 0
+		}
+		h.size, b.emptyReads = uint32(size), 0
+		return 1
 	}
-	n := 0
-	for i := range int(filled) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(fd),
+		uintptr(unsafe.Pointer(h)), uintptr(len(b.headers)), unix.MSG_DONTWAIT, 0, 0)
+	if errno != 0 {
+		b.emptyReads++
+		return 0
+	}
+	b.emptyReads = 0
+	return int(n)
+}
+
+func (s *tunedSocket) Receive() []Arrival {
+	b, n := &s.in, 0
+	for i := range b.fill(s.fd) {
 		h, slot := &b.headers[i], &b.slots[i]
 		// Without its control data, a train would pass for one datagram.
 		if size := int(h.size); size > 0 && h.Flags&(unix.MSG_TRUNC|unix.MSG_CTRUNC) == 0 {

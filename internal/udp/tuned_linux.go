@@ -117,7 +117,7 @@ func (s *tunedSocket) Close() error {
 	if s.fd < 0 {
 		return net.ErrClosed
 	}
-	s.waiter.close()
+	s.stopWaiting()
 	s.drops.update(s.fd)
 	err := unix.Close(s.fd)
 	s.fd = -1

@@ -42,7 +42,7 @@ func newWaiter(socket int) (*waiter, error) {
 		err = w.epoll.SetReadDeadline(time.Time{}) // fails if the netpoller refused the file
 	}
 	if err != nil {
-		w.close()
+		w.stopWaiting()
 		return nil, err
 	}
 	return w, nil
@@ -79,6 +79,6 @@ func (w *waiter) watch(epoll uintptr, events uint32) error {
 	return unix.EpollCtl(int(epoll), unix.EPOLL_CTL_MOD, w.socket, &unix.EpollEvent{Events: events | unix.EPOLLONESHOT})
 }
 
-// close wakes Wait. It returns only once no step is running or can start, so
-// the socket's descriptor may then be released.
-func (w *waiter) close() { _ = w.epoll.Close() }
+// stopWaiting wakes Wait. It returns only once no step is running or can start,
+// so the socket's descriptor may then be released.
+func (w *waiter) stopWaiting() { _ = w.epoll.Close() }
