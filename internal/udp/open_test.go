@@ -1,0 +1,87 @@
+package udp
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"runtime"
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestOpenReportsATakenPort(t *testing.T) {
+	eachSetup(t, func(t *testing.T, ip netip.Addr, cfg Config) {
+		if s, err := Open(mustOpen(t, ip, cfg).Addr(), cfg); s != nil || !errors.Is(err, ErrInUse) {
+			t.Fatalf("second Open = %v, %v; want ErrInUse", s, err)
+		}
+	})
+}
+
+func TestIPv6WildcardLeavesIPv4Alone(t *testing.T) {
+	needIPv6(t)
+	for name, cfg := range configs {
+		// Another process may hold any one port on IPv6, but not all that we draw.
+		var err error
+		for range 10 {
+			port := mustOpen(t, loopback4, cfg).Addr().Port()
+			var s Socket
+			if s, err = Open(netip.AddrPortFrom(netip.IPv6Unspecified(), port), cfg); err == nil {
+				s.Close()
+				break
+			}
+		}
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestOpenUnmapsItsAddress(t *testing.T) {
+	for name, cfg := range configs {
+		if got := mustOpen(t, netip.MustParseAddr("::ffff:127.0.0.1"), cfg).Addr(); got.Addr() != loopback4 || got.Port() == 0 {
+			t.Errorf("%s: bound to %v", name, got)
+		}
+	}
+}
+
+func TestCapsFollowTheConfig(t *testing.T) {
+	eachSetup(t, func(t *testing.T, ip netip.Addr, cfg Config) {
+		cfg.Buffer = 64 << 10
+		caps := mustOpen(t, ip, cfg).Caps()
+		if caps.MaxSegments < 1 || (cfg.NoGSO || cfg.Portable) && caps.MaxSegments != 1 {
+			t.Errorf("MaxSegments = %d", caps.MaxSegments)
+		}
+		if want := ip.Is6() || runtime.GOOS == "linux"; caps.KnownHeader != want {
+			t.Errorf("KnownHeader = %v, want %v", caps.KnownHeader, want)
+		}
+		if caps.ReceiveBuffer < cfg.Buffer || caps.ReceiveBuffer > 2*cfg.Buffer {
+			t.Errorf("asked for %d bytes of buffer, got %d", cfg.Buffer, caps.ReceiveBuffer)
+		}
+	})
+}
+
+func TestClosedSocketIsHarmless(t *testing.T) {
+	eachSetup(t, func(t *testing.T, ip netip.Addr, cfg Config) {
+		s := mustOpen(t, ip, cfg)
+		if err := s.Close(); err != nil {
+			t.Fatal(err)
+		}
+		heir := mustOpen(t, ip, cfg) // likely to get the same descriptor
+		mustSend(t, heir, datagram(heir.Addr(), pattern(8)))
+
+		s.Wait()
+		if got := s.Receive(); len(got) != 0 {
+			t.Errorf("Receive = %v", got)
+		}
+		if _, err := s.Send([]Train{datagram(heir.Addr(), pattern(8))}); !errors.Is(err, net.ErrClosed) {
+			t.Errorf("Send: %v", err)
+		}
+		if err := s.Close(); !errors.Is(err, net.ErrClosed) {
+			t.Errorf("second Close: %v", err)
+		}
+		collect(t, heir, 1)
+	})
+}
