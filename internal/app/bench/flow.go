@@ -202,7 +202,7 @@ func (f *flow) begin() {
 	if f.bidirectional || f.watching {
 		f.owed[noteBegin] = 1
 	}
-	f.owed[noteEnd] = 1
+	f.owed[noteStop], f.owed[noteEnd] = 0, 1
 }
 
 // stop cuts a round short, at the client. What is in flight still completes.

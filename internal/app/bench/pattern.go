@@ -8,7 +8,7 @@ type pattern uint64
 
 const (
 	golden = 0x9e3779b97f4a7c15 // 2^64 / φ: adding it changes every byte
-	// stampPeriod is prime, so no window's size is a multiple of it.
+	// No window is a multiple of stampPeriod.
 	stampPeriod = 251
 )
 

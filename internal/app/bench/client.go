@@ -1,0 +1,145 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+// warmUpTime lets caches, windows and timers settle. A counted run's warm-up also
+// ends at the count.
+const warmUpTime = 100 * time.Millisecond
+
+// A Client measures against one server.
+type Client struct {
+	// Config's queue depths, Domain, Queue, Setup and MaxMessage are not used.
+	Config  verbena.Config
+	Address string
+	Options Options
+	// OnConnect, if set, is told of the first connection, and OnResult of each result.
+	OnConnect func(verbena.Info)
+	OnResult  func(Result)
+
+	intercept func(poster) poster // for tests
+}
+
+// An Outcome is what a run measured, and how it reached the server.
+type Outcome struct {
+	Info    verbena.Info // zero if it never did
+	Results []Result
+}
+
+// Run makes the measurements in turn. It goes on after a failed verification and
+// stops at any other error, or when ctx ends. The outcome holds all that was
+// measured, even with an error.
+func (c Client) Run(ctx context.Context) (Outcome, error) {
+	var outcome Outcome
+	if err := c.Options.Check(); err != nil {
+		return outcome, err
+	}
+	var mismatch error
+	for _, r := range c.Options.plan() {
+		err := c.connectAndMeasure(ctx, r, &outcome)
+		if errors.Is(err, ErrMismatch) {
+			mismatch, err = cmp.Or(mismatch, err), nil
+		}
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return outcome, cmp.Or(mismatch, err)
+		}
+	}
+	return outcome, cmp.Or(mismatch, c.Options.checkMinimum(outcome.Results))
+}
+
+func (c *Client) connectAndMeasure(ctx context.Context, r request, outcome *Outcome) error {
+	g, err := dialGroup(ctx, c.Config, c.Address, r, c.Options.conns())
+	if err != nil {
+		return err
+	}
+	if !outcome.Info.RemoteAddr.IsValid() {
+		outcome.Info = g.flows[0].conn.Info()
+		c.Config, c.Address = samePath(c.Config, outcome.Info)
+		if c.OnConnect != nil {
+			c.OnConnect(outcome.Info)
+		}
+	}
+	if c.intercept != nil {
+		for _, f := range g.flows {
+			f.poster = c.intercept(f.poster)
+		}
+	}
+	result, err := g.measure(ctx, c.Options.duration())
+	if result != nil {
+		outcome.Results = append(outcome.Results, *result)
+		if c.OnResult != nil {
+			c.OnResult(*result)
+		}
+	}
+	g.close(err == nil)
+	if errors.Is(err, io.EOF) {
+		err = errors.New("the server disconnected; if it is still running, its log says why")
+	}
+	if err != nil {
+		return fmt.Errorf("%v %v, %d bytes: %w", r.op, r.mode, r.size, err)
+	}
+	return nil
+}
+
+// measure warms up, and then measures for duration, or for the request's count if
+// that is 0. A run that ctx cuts short still has a result.
+func (g *group) measure(ctx context.Context, duration time.Duration) (*Result, error) {
+	if _, err := g.round(ctx, warmUpTime); err != nil || ctx.Err() != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	before := g.totals()
+	timing, err := g.round(ctx, duration)
+	after := g.totals()
+	if err != nil && (ctx.Err() == nil || timing.answered == 0) {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+
+	result := &Result{Op: g.op, Mode: g.mode, Size: g.size}
+	if g.mode == Latency {
+		result.setLatency(timing.roundTrips)
+	} else {
+		result.setBandwidth(float64(after.completed-before.completed), timing.elapsed)
+	}
+	if err != nil { // interrupted, and the server's reports never came
+		return result, ctx.Err()
+	}
+	if g.flows[0].conn.Info().Provider == verbena.ProviderSoft {
+		result.Retransmits = new(after.retransmits - before.retransmits)
+	}
+	if g.verify {
+		err = g.verdict()
+		result.Verified = new(err == nil)
+	}
+	return result, err
+}
+
+// totals are over both ends of all connections.
+type totals struct{ completed, retransmits uint64 }
+
+func (g *group) totals() (t totals) {
+	for _, f := range g.flows {
+		t.completed += f.completed
+		if g.bidirectional {
+			t.completed += f.peerReport.Completed
+		}
+		t.retransmits += f.conn.Stats().Retransmits + f.peerReport.Retransmits
+	}
+	return t
+}
+
+func (g *group) verdict() error {
+	for _, f := range g.flows {
+		if err := f.verdict(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+// maxHandshakes is how many connections are opened or closed at once. More would
+// overflow a listener's backlog or a socket's buffer.
+const maxHandshakes = 64
+
+// A group is a client's connections for one measurement. One goroutine drives them.
+type group struct {
+	request
+	flows   []*flow
+	domain  verbena.Domain
+	queue   sharedQueue
+	timeout time.Duration // for a silent server
+
+	started time.Time // the first round
+	batch   *batch
+	done    []verbena.Completion
+	touched []*flow // by the completions in hand
+}
+
+type sharedQueue struct{ verbena.Queue }
+
+func (q *sharedQueue) Poll(done []verbena.Completion) (int, error) { return q.Queue.Poll(done), nil }
+
+func dialGroup(ctx context.Context, cfg verbena.Config, address string, r request, conns int) (*group, error) {
+	g := &group{
+		request: r, flows: make([]*flow, conns), timeout: peerTimeout(cfg),
+		batch: newBatch(maxBatch), done: make([]verbena.Completion, maxBatch), touched: make([]*flow, 0, maxBatch),
+	}
+	if err := g.dialAll(ctx, cfg, address); err != nil {
+		g.close(false)
+		return nil, err
+	}
+	return g, nil
+}
+
+func (g *group) dialAll(ctx context.Context, cfg verbena.Config, address string) error {
+	l := g.layout(client)
+	cfg.Domain, cfg.Queue = &g.domain, &g.queue.Queue
+	cfg.SendDepth, cfg.RecvDepth = g.sendDepth(l), l.receives
+	if err := g.dial(ctx, cfg, address, 0, nil); err != nil {
+		return err
+	}
+	cfg, address = samePath(cfg, g.flows[0].conn.Info())
+	var shared *verbena.Region
+	if !g.verify {
+		shared = g.flows[0].localMemory
+	}
+	dials, dialing := errgroup.WithContext(ctx)
+	dials.SetLimit(maxHandshakes)
+	for i := 1; i < len(g.flows) && dialing.Err() == nil; i++ {
+		dials.Go(func() error { return g.dial(dialing, cfg, address, i, shared) })
+	}
+	return cmp.Or(dials.Wait(), ctx.Err())
+}
+
+// samePath makes further dials go the way of the first, which is the one reported.
+func samePath(cfg verbena.Config, first verbena.Info) (verbena.Config, string) {
+	cfg.Provider, cfg.Wire = first.Provider, first.Wire
+	return cfg, first.RemoteAddr.String()
+}
+
+func (g *group) dial(ctx context.Context, cfg verbena.Config, address string, index int, shared *verbena.Region) error {
+	r := g.request
+	r.seed = rand.Uint64()
+	var f *flow
+	cfg.Setup = func(conn *verbena.Conn) (err error) {
+		if f, err = newFlow(conn, r, client, index, shared); err != nil {
+			return err
+		}
+		if r.target, err = f.offer(); err != nil {
+			return err
+		}
+		data, err := r.marshal()
+		if err != nil {
+			return err
+		}
+		return conn.SetPrivateData(data)
+	}
+	conn, err := cfg.Dial(ctx, address)
+	if err != nil {
+		return err
+	}
+	g.flows[index] = f
+	target, err := r.parseReply(conn.Info().PrivateData)
+	f.aim(target)
+	return err
+}
+
+// close closes every connection. If the server is not known to be healthy, each
+// may wait out a timeout, so they all wait at once.
+func (g *group) close(healthy bool) {
+	var closes errgroup.Group
+	if healthy {
+		closes.SetLimit(maxHandshakes)
+	}
+	for _, f := range g.flows {
+		if f != nil {
+			closes.Go(f.conn.Close)
+		}
+	}
+	_ = closes.Wait() // the reports have confirmed all that counts
+	_ = g.domain.Close()
+}
+
+// peerTimeout fills in the default of [verbena.Config.PeerTimeout].
+func peerTimeout(cfg verbena.Config) time.Duration { return cmp.Or(cfg.PeerTimeout, 10*time.Second) }
