@@ -31,6 +31,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newServeCommand(),
 		newPingCommand(),
+		newBenchCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/bench"
+)
+
+func newBenchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "bench [HOST[:PORT]]",
+		Short: "Measure RDMA bandwidth and latency",
+		Long: `Measure RDMA bandwidth and latency to a machine that runs 'verbena serve'. With
+no HOST, the server is a second process on this machine. The short flags are
+perftest's, and only this end needs them.
+
+Bandwidth counts payload that completed, after a warm-up. Latency follows
+perftest: half a ping-pong's round trip for write and send, and the whole round
+trip for read and atomic. An atomic is a fetch-and-add of 8 bytes.
+
+--verify gives each message new contents and checks them where they land. That
+work is part of the time, so the figures are lower.`,
+		Example: `  verbena bench
+  verbena bench pc2 --op write -s 1M -D 10 --min-gbps 9
+  verbena bench pc2 --op send --mode lat -a --json
+  verbena bench pc2 --verify -b -q 8`,
+		Args:              atMostOneHost,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	flags := addBenchFlags(cmd)
+	conn := addConnFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		opts, err := flags.options(cmd)
+		if err != nil {
+			return err
+		}
+		return conn.withConfig(cmd, func(cfg verbena.Config) error {
+			cfg.MTU = flags.mtu
+			return withBenchServer(cmd.Context(), cfg, args, func(address string) error {
+				return runBench(cmd, bench.Client{Config: cfg, Address: address, Options: opts}, flags.json)
+			})
+		})
+	}
+	return cmd
+}
+
+func atMostOneHost(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	return oneHost(cmd, args)
+}
+
+// withBenchServer calls run with the host that args name, or else with a server of our own.
+func withBenchServer(ctx context.Context, cfg verbena.Config, args []string, run func(address string) error) error {
+	if len(args) > 0 {
+		return run(args[0])
+	}
+	server, err := bench.StartLocalServer(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	return run(server.Addr.String())
+}
+
+func runBench(cmd *cobra.Command, client bench.Client, asJSON bool) error {
+	out := cmd.OutOrStdout()
+	if !asJSON {
+		table := &benchTable{w: out, opts: client.Options}
+		client.OnConnect = func(info verbena.Info) { printConnection(out, info) }
+		client.OnResult = table.print
+	}
+	outcome, err := client.Run(cmd.Context())
+	if asJSON && len(outcome.Results) > 0 {
+		return cmp.Or(err, printJSON(out, newBenchDocument(outcome)))
+	}
+	return err
+}
