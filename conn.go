@@ -43,6 +43,7 @@ type Conn struct {
 
 	sends, recvs         fifo.Queue[inFlight]
 	sendsDone            uint64 // how many have succeeded
+	latestRead           uint64 // what sendsDone will be once the latest READ has
 	userSends, userRecvs int    // posted by Post and not yet collected
 	unconfirmed          int    // messages from Send that the connection's end cut off
 	outbox               outbox

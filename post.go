@@ -140,6 +140,14 @@ func (c *Conn) stageSend(op *Op, by owner, lazy bool) error {
 	if lazy {
 		flags |= work.Lazy
 	}
+	// RDMA lets other operations overtake a READ, which could then return what
+	// they changed. Holding them back keeps the promise of order.
+	if opcode == work.Read {
+		c.latestRead = c.sendsDone + uint64(c.sends.Len())
+	} else if c.latestRead > c.sendsDone {
+		flags |= work.Fence
+		c.latestRead = 0
+	}
 	b := &c.queue.batch
 	b.sends = append(b.sends, provider.SendRequest{Segments: segments, Request: work.Request{
 		ID: sendQueueID, Op: opcode, Flags: flags, RemoteAddr: op.Remote.Addr, RKey: op.Remote.Key,

@@ -1,0 +1,168 @@
+package soft
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/roce/rc"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+)
+
+const (
+	// version is that of Verbena's additions to the protocol, the direct form among them.
+	version = 1
+
+	// Outstanding READs and atomics. Cards commonly allow 16; version 1 implies 128.
+	standardReads, verbenaReads = 16, 128
+	// RNR delay codes. Verbena backs off by itself, and others would flood us.
+	standardRNRDelay, verbenaRNRDelay = 12, 6 // 0.64 ms and 0.08 ms
+
+	// standardWindow is for a peer that does not tell us how much it can buffer.
+	standardWindow = 512 << 10
+	minWindow      = 4 * wire.MaxMTU
+	maxWindow      = 2 << 20
+)
+
+// A link is an rc.Link and the count of the queue pairs that share it.
+type link struct {
+	*rc.Link
+	key   linkKey
+	users int
+}
+
+// The GUID keeps a restarted peer's signs of life from vouching for its predecessor.
+type linkKey struct {
+	local  netip.Addr
+	remote netip.AddrPort
+	guid   uint64
+}
+
+// terms are what a queue pair is connected on.
+type terms struct {
+	rc.Config
+	guid   uint64
+	window int
+}
+
+// negotiate returns the terms that follow from the peer's REQ or REP.
+func negotiate(peer *wire.Message, localPSN wire.PSN, mtu int, timeout time.Duration) terms {
+	t := terms{guid: peer.GUID, window: standardWindow, Config: rc.Config{
+		RemoteQP: peer.QP, LocalPSN: localPSN, RemotePSN: peer.StartPSN, MTU: mtu, Timeout: timeout,
+		ReadsSent: min(int(peer.ReadsTaken), standardReads), ReadsTaken: standardReads,
+		RNRRetries: rc.RetryForever, RNRDelayCode: standardRNRDelay,
+	}}
+	if peer.Extension.Version == version {
+		t.window = max(peer.Extension.Window, minWindow)
+		t.ReadsSent, t.ReadsTaken, t.RNRDelayCode, t.LazyAcks = verbenaReads, verbenaReads, verbenaRNRDelay, true
+	}
+	return t
+}
+
+// attach moves the queue pair to r's engine, where it starts to get r's packets.
+// Attaching it again changes only observe.
+func (qp *queuePair) attach(r route, observe func(*wire.Packet)) error {
+	e := qp.lock()
+	if qp.err != nil {
+		defer e.unlock()
+		return qp.err
+	}
+	if e == &qp.domain.device.unattached {
+		previous := e
+		e = r.engine
+		e.mu.Lock()
+		qp.route = r.share()
+		qp.engine.Store(e)
+		previous.unlock()
+		e.qps[qp.number] = qp
+		qp.countOn(e, 1)
+	}
+	qp.observe = observe
+	e.unlock()
+	return nil
+}
+
+// detach undoes attach but for the lease, and reports whether there was anything to undo.
+func (qp *queuePair) detach(e *engine) bool {
+	if e.qps[qp.number] != qp {
+		return false
+	}
+	delete(e.qps, qp.number)
+	e.recent = nil
+	qp.countOn(e, -1)
+	if l := qp.link; l != nil {
+		if l.users--; l.users == 0 {
+			delete(e.links, l.key)
+		}
+	}
+	return true
+}
+
+func (qp *queuePair) countOn(e *engine, delta int) {
+	qp.domain.countOn(e, delta)
+	qp.sendCQ.countOn(e, delta)
+	qp.recvCQ.countOn(e, delta)
+}
+
+// start connects an attached queue pair.
+func (qp *queuePair) start(t terms, info provider.Link) error {
+	e := qp.lock()
+	defer e.unlock()
+	switch {
+	case qp.closed:
+		return net.ErrClosed
+	case qp.err != nil:
+		return qp.err
+	case qp.rc.Connected():
+		return errors.New("the queue pair is already connected")
+	}
+	key := linkKey{qp.route.local, qp.route.remote, t.guid}
+	l := e.links[key]
+	if l == nil {
+		// Both buffers count: the peer's takes our WRITEs, and ours takes the answers to our READs.
+		l = &link{Link: rc.NewLink(qp.route.flow(), min(t.window, e.window)), key: key}
+		e.links[key] = l
+	}
+	l.users++
+	qp.link, qp.info, qp.carry = l, info, t.Carry
+	qp.rc.Connect(&e.sched, l.Link, t.Config)
+	return nil
+}
+
+// watch ends the handshake's part in a started queue pair, and begins its keepalive.
+func (qp *queuePair) watch() {
+	e := qp.lock()
+	defer e.unlock()
+	qp.observe = nil
+	qp.rc.Watch(mono.Now(), e.form == wire.Direct)
+}
+
+// Connect connects by hand, which is always on the standard wire form.
+func (qp *queuePair) Connect(path provider.Path) error {
+	if path.MTU < wire.MinMTU || path.MTU > wire.MaxMTU || path.MTU&(path.MTU-1) != 0 {
+		return fmt.Errorf("MTU %d is not 256, 512, 1024, 2048 or 4096", path.MTU)
+	}
+	held, err := qp.domain.device.sockets.leaseRoCE([]netip.Addr{path.Local}, nil)
+	if err != nil {
+		return err
+	}
+	r := route{held, path.Local, netip.AddrPortFrom(path.Remote, wire.Port)}
+	defer r.release()
+	if err := qp.attach(r, nil); err != nil {
+		return err
+	}
+	t := terms{window: standardWindow, Config: rc.Config{
+		RemoteQP: path.RemoteQP, LocalPSN: wire.NewPSN(path.LocalPSN), RemotePSN: wire.NewPSN(path.RemotePSN),
+		MTU: path.MTU, ReadsSent: path.MaxReads, ReadsTaken: path.MaxReads, Timeout: path.PeerTimeout,
+		RNRRetries: rc.RetryForever, RNRDelayCode: standardRNRDelay,
+	}}
+	if err := qp.start(t, r.describe(path.MTU)); err != nil {
+		return err
+	}
+	qp.watch()
+	return nil
+}

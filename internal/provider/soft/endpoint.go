@@ -1,0 +1,97 @@
+package soft
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/roce/rc"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+)
+
+// endpoint is what dialers and accepted requests have in common.
+type endpoint struct {
+	device *Device
+	opts   provider.Options
+
+	mu        sync.Mutex
+	link      provider.Link
+	handshake *handshake // nil until a dial is answered, and after Close
+	qp        *queuePair
+	closed    bool
+}
+
+func (ep *endpoint) Device() provider.Device { return ep.device }
+
+func (ep *endpoint) Link() provider.Link {
+	ep.mu.Lock()
+	defer ep.mu.Unlock()
+	return ep.link
+}
+
+func (ep *endpoint) Close() error {
+	ep.mu.Lock()
+	h, qp := ep.handshake, ep.qp
+	ep.handshake, ep.closed = nil, true
+	ep.mu.Unlock()
+	if h == nil {
+		return nil
+	}
+	peerSilent := false
+	if qp != nil {
+		qp.Fail()
+		peerSilent = errors.Is(qp.Err(), provider.ErrTimeout)
+	}
+	h.close(peerSilent)
+	return nil
+}
+
+func (ep *endpoint) ownQP(qp provider.QP) (*queuePair, error) {
+	own, ok := qp.(*queuePair)
+	if !ok || own.domain.device != ep.device {
+		return nil, errors.New("the queue pair belongs to another device")
+	}
+	return own, nil
+}
+
+// offer returns the fields that a REQ and a REP have in common.
+func (ep *endpoint) offer(r route, qp *queuePair, psn wire.PSN, privateData []byte) wire.Message {
+	return wire.Message{
+		GUID: ep.device.guid, QP: qp.number, StartPSN: psn, PrivateData: privateData,
+		ReadsTaken: standardReads, ReadsSent: standardReads, RNRRetries: rc.RetryForever,
+		Extension: wire.Extension{Version: version, Window: r.engine.window},
+	}
+}
+
+func checkPrivateData(data []byte, limit int) error {
+	if len(data) > limit {
+		return fmt.Errorf("%w: %d bytes of private data, and the limit is %d", provider.ErrTooLarge, len(data), limit)
+	}
+	return nil
+}
+
+// rejection explains a REJ.
+func rejection(rej *wire.Message, port uint16) error {
+	switch rej.Reason {
+	case wire.ReasonProgram:
+		return &provider.RejectedError{PrivateData: rej.PrivateData}
+	case wire.ReasonNoService:
+		return refusal(port)
+	case wire.ReasonNoResources:
+		return fmt.Errorf("%w: the peer dropped the request; it may be shutting down", provider.ErrRefused)
+	case wire.ReasonUnsupported:
+		return fmt.Errorf("%w: the peer does not speak version %d of the direct wire form; upgrade the older Verbena",
+			provider.ErrUnsupported, version)
+	case wire.ReasonInvalidMTU:
+		return fmt.Errorf("%w: the peer accepts no MTU that this end can use", provider.ErrProtocol)
+	default:
+		return fmt.Errorf("%w: the peer's connection manager rejected the request with reason %d",
+			provider.ErrProtocol, rej.Reason)
+	}
+}
+
+func refusal(port uint16) error {
+	return fmt.Errorf("%w on port %d; start `verbena serve` or your server there, or check the port",
+		provider.ErrRefused, port)
+}

@@ -1,0 +1,138 @@
+package soft
+
+import (
+	"net/netip"
+	"sync"
+	"sync/atomic"
+
+	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/roce/rc"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+	"github.com/verbena-rdma/verbena/internal/udp"
+)
+
+// maxMessages bounds the connection messages that await the manager. More are
+// dropped, and honest peers repeat theirs.
+const maxMessages = 1024
+
+// An engine is one socket, its queue pairs and their one timer. Whoever holds
+// its lock runs it: a caller that posts or polls, or else its own goroutine.
+type engine struct {
+	socket udp.Socket
+	addr   netip.AddrPort
+	caps   udp.Caps
+	form   wire.Form
+	window int // bytes that one peer may have in flight to this socket
+
+	owner    *sockets
+	filedAs  netip.AddrPort
+	leases   atomic.Int64
+	taps     taps
+	messages chan *inboundMessage
+
+	driven atomic.Int64  // when a caller last ran the engine, as a mono.Time
+	resume chan struct{} // ends the background goroutine's stand-by
+
+	mu     sync.Mutex
+	closed bool
+	qps    map[uint32]*queuePair
+	recent *queuePair
+	links  map[linkKey]*link
+	sched  rc.Scheduler
+	stats  provider.Stats
+
+	inbound  wire.Flow // of the latest arrival
+	packet   wire.Packet
+	out      wire.Batch
+	trains   []udp.Train
+	staged   []staged
+	resolved [maxSegments][]byte
+
+	resolvedUsed int
+	receivedAt   mono.Time
+	ackHeld      bool
+	parkedUntil  mono.Time // the background goroutine's deadline; zero unless it waits on the socket
+}
+
+type inboundMessage struct {
+	via route // its lease is not held
+	wire.Message
+}
+
+func startEngine(socket udp.Socket, owner *sockets, filedAs netip.AddrPort) *engine {
+	e := &engine{
+		socket: socket, addr: socket.Addr(), caps: socket.Caps(), form: wire.Direct, owner: owner, filedAs: filedAs,
+		messages: make(chan *inboundMessage, maxMessages), resume: make(chan struct{}, 1),
+		qps: make(map[uint32]*queuePair), links: make(map[linkKey]*link),
+	}
+	if e.addr.Port() == wire.Port {
+		e.form = wire.RoCE
+	}
+	// The kernel charges bookkeeping to the buffer too, and an overflow costs a whole window.
+	e.window = min(max(e.caps.ReceiveBuffer/3, minWindow), maxWindow)
+	go e.runInBackground()
+	go func() {
+		for m := range e.messages {
+			owner.onMessage(m.via, &m.Message)
+		}
+	}()
+	return e
+}
+
+func (e *engine) close() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.stats = e.socketStats()
+	e.closed = true
+	_ = e.socket.Close()
+	close(e.messages)
+	e.handOver()
+}
+
+func (e *engine) running() bool { return e.socket != nil && !e.closed }
+
+func (e *engine) socketStats() provider.Stats {
+	stats := e.stats
+	if e.running() {
+		stats.SocketDrops = e.socket.Drops()
+	}
+	return stats
+}
+
+func (e *engine) unlock() { e.unlockFor(nil) }
+
+// unlockFor publishes completions, makes sure that the background goroutine knows
+// the deadline, and unlocks. A queue that is being polled needs no signal. It
+// reports whether it woke anybody.
+func (e *engine) unlockFor(polled *completionQueue) (woke bool) {
+	for rest := e.staged; len(rest) > 0; {
+		var signalled bool
+		rest, signalled = rest[0].cq.publish(rest, rest[0].cq != polled)
+		woke = woke || signalled
+	}
+	e.staged = e.staged[:0]
+	for ; e.resolvedUsed > 0; e.resolvedUsed-- {
+		e.resolved[e.resolvedUsed-1] = nil // it would keep a closed region's memory alive
+	}
+	if e.parkedUntil != 0 && !e.closed {
+		if deadline := e.deadline(); deadline < e.parkedUntil {
+			e.park(deadline)
+		}
+	}
+	e.mu.Unlock()
+	return woke
+}
+
+// deadline returns when the engine must next run, even if no packet comes.
+func (e *engine) deadline() mono.Time {
+	if e.sched.HasOutput() {
+		return min(e.sched.Deadline(), e.receivedAt.Add(callerGrace))
+	}
+	return e.sched.Deadline()
+}
+
+func (e *engine) park(until mono.Time) {
+	e.parkedUntil = until
+	e.socket.SetDeadline(until.Deadline())
+}

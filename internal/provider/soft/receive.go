@@ -1,0 +1,106 @@
+package soft
+
+import (
+	"net/netip"
+
+	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+	"github.com/verbena-rdma/verbena/internal/udp"
+)
+
+// receive handles one batch from the socket, and returns how many packets it had.
+func (e *engine) receive(now mono.Time) (packets int) {
+	e.receivedAt = now
+	arrivals := e.socket.Receive()
+	for i := range arrivals {
+		a := &arrivals[i]
+		e.setInbound(a)
+		tapped := e.taps.any.Load()
+		var id uint16 // a sender's train counts its IPv4 IDs from zero
+		for data := a.Data; len(data) > 0; id++ {
+			datagram := data[:min(a.Stride, len(data))]
+			data = data[len(datagram):]
+			valid := e.validate(datagram, &id)
+			if tapped {
+				e.taps.showPacket(&e.inbound, datagram, id)
+			}
+			if valid {
+				e.deliver(now, &e.packet)
+			}
+			packets++
+		}
+	}
+	return packets
+}
+
+func (e *engine) setInbound(a *udp.Arrival) {
+	if a.Src != e.inbound.Src || a.Dst != e.inbound.Dst.Addr() {
+		e.inbound = wire.NewFlow(e.form, a.Src, netip.AddrPortFrom(a.Dst, e.addr.Port()), 1)
+	}
+}
+
+// validate parses datagram into e.packet and checks its ICRC, correcting *id.
+func (e *engine) validate(datagram []byte, id *uint16) bool {
+	if !e.packet.Parse(datagram) {
+		e.stats.Malformed++
+		return false
+	}
+	actual, ok := e.inbound.Check(datagram, *id)
+	if !ok {
+		e.stats.BadChecksum++
+		return false
+	}
+	*id = actual
+	return true
+}
+
+func (e *engine) deliver(now mono.Time, p *wire.Packet) {
+	if p.Op == wire.DatagramSend {
+		e.deliverMessage(p)
+		return
+	}
+	qp := e.recent
+	if qp == nil || qp.number != p.DestQP {
+		if qp = e.qps[p.DestQP]; qp == nil {
+			e.stats.Stray++
+			return
+		}
+		e.recent = qp
+	}
+	switch {
+	case !qp.route.isPeer(e.inbound.Src):
+		e.stats.WrongSender++
+	case p.Op == wire.CNP: // we mark no packet as ECN-capable, so there is nothing to slow down for
+	default:
+		if qp.observe != nil {
+			qp.observe(p)
+		}
+		qp.rc.Receive(now, p)
+	}
+}
+
+// deliverMessage passes a connection message to another goroutine, as the
+// manager's lock comes before ours.
+func (e *engine) deliverMessage(p *wire.Packet) {
+	m, ok := wire.ParseMessage(p)
+	if !ok {
+		e.stats.Malformed++
+		return
+	}
+	via := route{lease{engine: e}, e.inbound.Dst.Addr(), e.inbound.Src}
+	if e.form == wire.RoCE {
+		via.remote = netip.AddrPortFrom(via.remote.Addr(), wire.Port)
+	}
+	select {
+	case e.messages <- &inboundMessage{via, m}:
+	default:
+		e.stats.Stray++
+	}
+}
+
+// count adds one to a counter in e.stats, for a caller that does not hold the lock.
+func (e *engine) count(counter *uint64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	*counter++
+}

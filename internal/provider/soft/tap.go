@@ -1,0 +1,92 @@
+package soft
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+)
+
+// A tap is a function that sees an engine's packets, while any lease asks for that.
+type tap struct {
+	see   func(ipPacket []byte)
+	users int
+}
+
+// taps is an engine's taps.
+type taps struct {
+	any atomic.Bool
+
+	mu             sync.Mutex
+	list           []*tap
+	packet, joined []byte
+}
+
+// sameFunc reports whether a and b are copies of one function value, which the
+// language does not let us ask. Connections from one Config must share a tap, or
+// each packet would be captured once for each of them.
+func sameFunc(a, b func([]byte)) bool {
+	return *(*unsafe.Pointer)(unsafe.Pointer(&a)) == *(*unsafe.Pointer)(unsafe.Pointer(&b))
+}
+
+func (ts *taps) add(see func([]byte)) *tap {
+	if see == nil {
+		return nil
+	}
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	i := slices.IndexFunc(ts.list, func(t *tap) bool { return sameFunc(t.see, see) })
+	if i < 0 {
+		i, ts.list = len(ts.list), append(ts.list, &tap{see: see})
+		ts.any.Store(true)
+	}
+	ts.list[i].users++
+	return ts.list[i]
+}
+
+func (ts *taps) retain(t *tap) {
+	if t != nil {
+		ts.mu.Lock()
+		defer ts.mu.Unlock()
+		t.users++
+	}
+}
+
+func (ts *taps) release(t *tap) {
+	if t != nil {
+		ts.mu.Lock()
+		defer ts.mu.Unlock()
+		t.users--
+		ts.list = slices.DeleteFunc(ts.list, func(t *tap) bool { return t.users == 0 })
+		ts.any.Store(len(ts.list) > 0)
+	}
+}
+
+func (ts *taps) showPacket(flow *wire.Flow, payload []byte, id uint16) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.show(flow, payload, id)
+}
+
+func (ts *taps) showTrain(t *wire.Train) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.joined = ts.joined[:0]
+	for _, part := range t.Parts {
+		ts.joined = append(ts.joined, part...)
+	}
+	var id uint16
+	for payload := range slices.Chunk(ts.joined, t.Stride) {
+		ts.show(t.Flow, payload, id)
+		id++
+	}
+}
+
+func (ts *taps) show(flow *wire.Flow, payload []byte, id uint16) {
+	ts.packet = flow.AppendIP(ts.packet[:0], payload, id)
+	for _, t := range ts.list {
+		t.see(ts.packet)
+	}
+}

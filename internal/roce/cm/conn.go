@@ -1,0 +1,268 @@
+// Package cm is the connection manager's state machine, free of I/O: the
+// handshake of REQ, REP and RTU, rejection, and disconnection, with retries.
+package cm
+
+import (
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+)
+
+const (
+	firstRetry = 50 * time.Millisecond
+	lastRetry  = time.Second
+	// A peer that has exited never confirms a disconnection, so that wait is short.
+	disconnectRetry   = 20 * time.Millisecond
+	disconnectTimeout = time.Second
+	// repliesPerRequest bounds what a forged source address can aim at its victim.
+	repliesPerRequest = 3
+)
+
+// A State is how far a connection has come.
+type State uint8
+
+// A dialer goes through Requesting and Replied, and a listener through Requested and Accepted.
+const (
+	Requesting State = iota
+	Replied
+	Requested
+	Accepted
+	Established
+	Disconnecting
+	Closed
+)
+
+// An Ending is why a connection is Closed.
+type Ending uint8
+
+// The endings.
+const (
+	EndedHere    Ending = iota // by Reject or Disconnect
+	Rejected                   // Peer is the REJ
+	Disconnected               // by the peer
+)
+
+// A Conn is one end of one connection. How long a handshake may take is its
+// owner's decision: it retries until told to Disconnect.
+type Conn struct {
+	// Peer is the peer's REQ or REP, or the REJ that ended the connection.
+	Peer wire.Message
+
+	send              func(*wire.Message)
+	state             State
+	ending            Ending
+	localID, remoteID uint32
+	localQP           uint32
+	transaction       uint64
+
+	repeat   wire.Message // until it is answered
+	retry    time.Duration
+	retryAt  mono.Time
+	giveUpAt mono.Time
+
+	proven  bool // the peer has shown that it receives at its address
+	replies int  // that may still go to an unproven peer
+}
+
+// Dial sends req, whose LocalID names the connection, by calling send.
+func Dial(now mono.Time, req wire.Message, send func(*wire.Message)) *Conn {
+	c := &Conn{
+		send: send, state: Requesting, proven: true,
+		localID: req.LocalID, localQP: req.QP, transaction: req.TransactionID,
+	}
+	req.Kind = wire.REQ
+	c.sendUntilAnswered(now, req, firstRetry)
+	return c
+}
+
+// Incoming returns the connection that req asks for, for Accept or Reject.
+func Incoming(req wire.Message, localID uint32, send func(*wire.Message)) *Conn {
+	return &Conn{
+		Peer: req, send: send, state: Requested, retryAt: mono.Never, replies: repliesPerRequest,
+		localID: localID, remoteID: req.LocalID, transaction: req.TransactionID,
+	}
+}
+
+// State returns how far the connection has come.
+func (c *Conn) State() State { return c.state }
+
+// Ending returns why a Closed connection is closed.
+func (c *Conn) Ending() Ending { return c.ending }
+
+// Accept answers a Requested connection with rep.
+func (c *Conn) Accept(now mono.Time, rep wire.Message) {
+	if c.state == Requested {
+		c.state, c.localQP, rep.Kind = Accepted, rep.QP, wire.REP
+		c.sendUntilAnswered(now, rep, firstRetry)
+	}
+}
+
+// Confirm establishes a Replied connection.
+func (c *Conn) Confirm() {
+	if c.state == Replied {
+		c.state = Established
+		c.emit(wire.Message{Kind: wire.RTU})
+	}
+}
+
+// Reject turns down a Requested or Replied connection with rej's reason and data.
+func (c *Conn) Reject(rej wire.Message) {
+	if c.state != Requested && c.state != Replied {
+		return
+	}
+	rej.Kind, rej.Subject = wire.REJ, wire.AboutREQ
+	if c.state == Replied {
+		rej.Subject = wire.AboutREP
+	}
+	c.emit(rej)
+	c.close(EndedHere)
+}
+
+// Heard notes a packet for an Accepted connection's queue pair, whose number only
+// the REP revealed. A request that is executed stands for an RTU that was lost.
+func (c *Conn) Heard(executed bool) {
+	c.proven = true
+	if executed && c.state == Accepted {
+		c.settle(Established)
+	}
+}
+
+// Disconnect ends the connection from any state. An established one is
+// Disconnecting until the peer confirms, or for a second.
+func (c *Conn) Disconnect(now mono.Time) {
+	dreq := wire.Message{Kind: wire.DREQ, QP: c.Peer.QP}
+	switch c.state {
+	case Requested, Replied:
+		c.Reject(wire.Message{Reason: wire.ReasonNoResources})
+	case Requesting:
+		c.close(EndedHere) // a late REP will be a stray, and be rejected
+	case Accepted:
+		c.emit(dreq) // the dialer may think itself connected
+		c.close(EndedHere)
+	case Established:
+		c.state, c.giveUpAt = Disconnecting, now.Add(disconnectTimeout)
+		c.transaction++
+		c.sendUntilAnswered(now, dreq, disconnectRetry)
+	}
+}
+
+// Handle takes a message from the peer's address that names this connection.
+func (c *Conn) Handle(m *wire.Message) {
+	if c.state != Requesting && m.LocalID != c.remoteID && m.Kind != wire.REJ {
+		return
+	}
+	switch m.Kind {
+	case wire.REQ:
+		c.handleRepeatedREQ()
+	case wire.REP:
+		c.handleREP(m)
+	case wire.RTU:
+		c.Heard(true)
+	case wire.MRA:
+		c.retry = max(c.retry, lastRetry/4) // it has arrived, so there is less hurry
+	case wire.REJ:
+		if c.state < Established {
+			c.Peer = *m
+			c.close(Rejected)
+		}
+	case wire.DREQ:
+		c.handleDREQ(m)
+	case wire.DREP:
+		if c.state == Disconnecting {
+			c.close(EndedHere)
+		}
+	}
+}
+
+func (c *Conn) handleRepeatedREQ() {
+	c.replies = repliesPerRequest
+	switch c.state {
+	case Requested:
+		c.emit(wire.Message{Kind: wire.MRA, Subject: wire.AboutREQ})
+	case Accepted:
+		c.emit(c.repeat)
+	}
+}
+
+func (c *Conn) handleREP(m *wire.Message) {
+	switch c.state {
+	case Requesting:
+		c.Peer, c.remoteID = *m, m.LocalID
+		c.settle(Replied)
+	case Established:
+		c.emit(wire.Message{Kind: wire.RTU}) // the first was lost
+	}
+}
+
+func (c *Conn) handleDREQ(m *wire.Message) {
+	if m.QP != c.localQP || c.state == Requested {
+		return
+	}
+	drep, _ := AnswerStray(m)
+	c.send(&drep)
+	switch c.state {
+	case Disconnecting: // both ends at once
+		c.close(EndedHere)
+	case Closed:
+	default:
+		c.close(Disconnected)
+	}
+}
+
+// AnswerStray returns the answer, if any, to a message for no known connection or listener.
+func AnswerStray(m *wire.Message) (answer wire.Message, ok bool) {
+	answer = wire.Message{TransactionID: m.TransactionID, LocalID: m.RemoteID, RemoteID: m.LocalID}
+	switch m.Kind {
+	case wire.REQ:
+		answer.Kind, answer.Subject, answer.Reason = wire.REJ, wire.AboutREQ, wire.ReasonNoService
+	case wire.REP:
+		answer.Kind, answer.Subject, answer.Reason = wire.REJ, wire.AboutREP, wire.ReasonInvalidCommID
+	case wire.DREQ:
+		answer.Kind = wire.DREP // our first was lost
+	default:
+		return answer, false
+	}
+	return answer, true
+}
+
+// Deadline returns when Expire must next be called.
+func (c *Conn) Deadline() mono.Time {
+	if c.state == Disconnecting {
+		return min(c.retryAt, c.giveUpAt)
+	}
+	return c.retryAt
+}
+
+// Expire repeats an unanswered message, if that is due.
+func (c *Conn) Expire(now mono.Time) {
+	switch {
+	case c.state == Disconnecting && now >= c.giveUpAt:
+		c.close(EndedHere)
+	case now >= c.retryAt:
+		c.sendUntilAnswered(now, c.repeat, min(2*c.retry, lastRetry))
+	}
+}
+
+func (c *Conn) sendUntilAnswered(now mono.Time, m wire.Message, retry time.Duration) {
+	c.repeat, c.retry, c.retryAt = m, retry, now.Add(retry)
+	c.emit(m)
+}
+
+func (c *Conn) emit(m wire.Message) {
+	if !c.proven {
+		if c.replies == 0 {
+			return
+		}
+		c.replies--
+	}
+	m.TransactionID, m.LocalID, m.RemoteID = c.transaction, c.localID, c.remoteID
+	c.send(&m)
+}
+
+func (c *Conn) settle(s State) { c.state, c.repeat, c.retryAt = s, wire.Message{}, mono.Never }
+
+func (c *Conn) close(ending Ending) {
+	c.settle(Closed)
+	c.ending = ending
+}

@@ -1,0 +1,91 @@
+package rc
+
+import (
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+	"github.com/verbena-rdma/verbena/internal/roce/work"
+)
+
+// checksPerTimeout is how often a silent peer is probed within one Timeout.
+const checksPerTimeout = 16
+
+// A pulse is the signs of life of a peer: a queue pair, or a whole socket.
+type pulse struct{ heard, probed mono.Time }
+
+// keepalive finds a peer that has gone while the connection was idle.
+type keepalive struct {
+	pulse      *pulse // nil until Watch
+	own        pulse
+	checked    mono.Time
+	unanswered int // probes by this queue pair
+	due        bool
+}
+
+// Watch starts failing the queue pair when its peer is silent for the Timeout.
+// With wholeLink, a sign of life on any such queue pair of the link counts for
+// all, and one probes for all.
+func (qp *QP) Watch(now mono.Time, wholeLink bool) {
+	if qp.state != connected {
+		return
+	}
+	k := &qp.alive
+	k.pulse = &k.own
+	if wholeLink {
+		k.pulse = &qp.link.pulse
+	}
+	k.pulse.heard = now
+	qp.sched.timers.advance(qp, qp.deadline())
+}
+
+func (k *keepalive) hear(now mono.Time) {
+	if k.pulse != nil {
+		k.pulse.heard = now
+	}
+}
+
+// deadline falls on a coarse grid, so that many idle connections wake the process together.
+func (k *keepalive) deadline(timeout time.Duration) mono.Time {
+	if k.pulse == nil {
+		return mono.Never
+	}
+	step := mono.Time(timeout / checksPerTimeout)
+	return (max(k.pulse.heard.Add(timeout/4), k.checked)/step + 1) * step
+}
+
+func (qp *QP) checkAlive(now mono.Time) {
+	k, timeout := &qp.alive, qp.cfg.Timeout
+	if k.pulse.heard >= k.checked {
+		k.unanswered = 0
+	}
+	k.checked = now
+	silence := now.Sub(k.pulse.heard)
+	switch {
+	case silence >= timeout && k.unanswered >= minTries:
+		qp.req.fail(qp.req.oldest.seq, work.RetryExceeded)
+	// Late on, each asks for itself: the one that asked for all may be the only one gone.
+	case silence >= timeout*2/3, now.Sub(k.pulse.probed) >= timeout/checksPerTimeout/2:
+		k.pulse.probed, k.due = now, true
+		k.unanswered++
+		qp.sched.wakeControl(qp)
+	}
+}
+
+func (qp *QP) fillKeepalive(out *wire.Batch) bool {
+	if !qp.alive.due {
+		return true
+	}
+	p := Probe(qp.cfg.RemoteQP, qp.req.psn(qp.req.oldest.seq), nil)
+	qp.alive.due = !qp.emit(out, &p, true)
+	return !qp.alive.due
+}
+
+// Probe returns a packet that a peer expecting next, or a later PSN, will
+// acknowledge without executing: a WRITE that looks like a duplicate.
+func Probe(remoteQP uint32, next wire.PSN, payload []byte) wire.Packet {
+	return wire.Packet{
+		Op: wire.WriteOnly, DestQP: remoteQP, PSN: next.Add(-1), AckReq: true,
+		Length: uint32(len(payload)), Payload: payload,
+	}
+}

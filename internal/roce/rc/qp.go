@@ -1,0 +1,217 @@
+// Package rc is RoCEv2's reliable connection, free of I/O: it takes packets and
+// the time, and gives packets and one deadline. It has no locks; one goroutine
+// at a time may use a Scheduler and its queue pairs.
+package rc
+
+import (
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+	"github.com/verbena-rdma/verbena/internal/roce/work"
+)
+
+// MaxTransfer is the most bytes in one operation. At the smallest MTU that is a
+// quarter of the PSN space, which keeps "behind" and "ahead" apart.
+const MaxTransfer = 1 << 30
+
+// RetryForever is the RNR retry count that never gives up.
+const RetryForever = 7
+
+// A Host is what a queue pair needs of its owner. It must not call back into the
+// queue pair.
+type Host interface {
+	// Resolve returns the memory that a peer names, or nil if it may not use all of it.
+	Resolve(key uint32, addr uint64, length uint32, need work.Access) []byte
+	// Invalidate revokes a key at the peer's request, and reports whether it could.
+	Invalidate(key uint32) bool
+	// Complete delivers a completion for the send queue or the receive queue.
+	Complete(c work.Completion, receive bool)
+	// Failed tells why the queue pair has failed, before its work is flushed.
+	Failed(status work.Status)
+}
+
+// Config is what the two ends of a connection have agreed.
+type Config struct {
+	RemoteQP            uint32
+	LocalPSN, RemotePSN wire.PSN
+	MTU                 int
+	// Carry, if not zero, is a payload below MTU that is all our link can carry.
+	// WRITEs and READs are then cut into messages of one small packet each.
+	Carry int
+
+	ReadsSent, ReadsTaken int // outstanding READs and atomics: ours, and the peer's
+	RNRRetries            int
+	RNRDelayCode          uint8 // the wait that we ask of the peer
+	// LazyAcks says that the peer acknowledges soon even when not asked to.
+	LazyAcks bool
+
+	RTT     time.Duration // a first estimate; zero if there is none
+	Timeout time.Duration // of silence, before the queue pair fails
+}
+
+// Stats counts what happened on a queue pair.
+type Stats struct {
+	PacketsSent, PacketsReceived uint64
+	Retransmits, Timeouts, RNRs  uint64
+}
+
+type state uint8
+
+const (
+	unconnected state = iota
+	connected
+	failed
+)
+
+// A QP is one end of a reliable connection.
+type QP struct {
+	Stats Stats
+
+	number uint32
+	host   Host
+	state  state
+	cfg    Config
+	link   *Link
+	sched  *Scheduler
+
+	req   requester
+	resp  responder
+	alive keepalive
+	spare spareLists
+
+	queued queues
+	timer  timer
+}
+
+// NewQP returns an unconnected queue pair, which takes receives only.
+func NewQP(number uint32, host Host) *QP {
+	qp := &QP{number: number, host: host, timer: timer{index: -1}}
+	qp.req.qp, qp.resp.qp = qp, qp
+	return qp
+}
+
+// Connect starts an unconnected queue pair on link, scheduled by s.
+func (qp *QP) Connect(s *Scheduler, link *Link, cfg Config) {
+	qp.state, qp.sched, qp.link, qp.cfg = connected, s, link, cfg
+	qp.req.connect()
+	qp.resp.expected = cfg.RemotePSN
+}
+
+// Connected reports whether the queue pair is connected and has not failed.
+func (qp *QP) Connected() bool { return qp.state == connected }
+
+// Failed reports whether the queue pair is in the error state.
+func (qp *QP) Failed() bool { return qp.state == failed }
+
+// Outstanding returns how much work each queue holds.
+func (qp *QP) Outstanding() (sends, receives int) { return qp.req.queue.Len(), qp.resp.receives.Len() }
+
+// PostSend queues an operation on segments, once the queue pair is connected. A
+// fault other than Success says that the segments were invalid: the operation
+// then fails with it, in its turn.
+func (qp *QP) PostSend(r *work.Request, segments [][]byte, fault work.Status) {
+	if qp.state == failed {
+		qp.complete(work.Completion{ID: r.ID, Op: r.Op, Status: work.Flushed}, false)
+		return
+	}
+	qp.req.post(r, segments, fault)
+}
+
+// PostRecv queues a receive. For fault, see PostSend.
+func (qp *QP) PostRecv(id uint64, segments [][]byte, fault work.Status) {
+	if qp.state == failed {
+		qp.complete(work.Completion{ID: id, Op: work.Recv, Status: work.Flushed}, true)
+		return
+	}
+	r := qp.resp.receives.Add()
+	r.id, r.fault = id, fault
+	r.buffers.set(segments, &qp.spare)
+}
+
+// Receive takes a packet that came from the peer with a good ICRC.
+func (qp *QP) Receive(now mono.Time, p *wire.Packet) {
+	if qp.state != connected {
+		return
+	}
+	qp.Stats.PacketsReceived++
+	qp.alive.hear(now)
+	if p.Op.Has(wire.IsResponse) {
+		qp.req.receive(now, p)
+	} else {
+		qp.resp.receive(now, p)
+	}
+}
+
+// Fail moves the queue pair to the error state at its owner's wish, and flushes
+// its work. It first adds any acknowledgement that it owes to out, so that the
+// peer does not take what was delivered for lost.
+func (qp *QP) Fail(out *wire.Batch) {
+	if qp.state == connected {
+		qp.resp.acknowledge(out)
+	}
+	qp.flush()
+}
+
+func (qp *QP) fail(status work.Status) {
+	qp.host.Failed(status)
+	qp.flush()
+}
+
+// flush completes all work, in order and once: with its own fault, or as flushed.
+func (qp *QP) flush() {
+	if qp.state == connected {
+		qp.req.rewind()
+		qp.sched.timers.remove(qp)
+	}
+	qp.state = failed
+	for qp.req.queue.Len() > 0 {
+		w := qp.req.queue.Pop()
+		qp.complete(work.Completion{ID: w.ID, Op: w.Op, Status: orFlushed(w.verdict)}, false)
+	}
+	for qp.resp.receives.Len() > 0 {
+		r := qp.resp.receives.Pop()
+		qp.complete(work.Completion{ID: r.id, Op: work.Recv, Status: orFlushed(r.verdict)}, true)
+	}
+}
+
+func orFlushed(status work.Status) work.Status {
+	if status == work.Success {
+		return work.Flushed
+	}
+	return status
+}
+
+func (qp *QP) complete(c work.Completion, receive bool) {
+	c.QP = qp.number
+	qp.host.Complete(c, receive)
+}
+
+// emit adds p to out and reports whether it fitted. Unless the payload is
+// stable, it is copied.
+func (qp *QP) emit(out *wire.Batch, p *wire.Packet, stable bool) (ok bool) {
+	p.DestQP = qp.cfg.RemoteQP
+	if stable {
+		ok = out.Add(&qp.link.Flow, qp.number, p)
+	} else {
+		ok = out.AddCopy(&qp.link.Flow, qp.number, p)
+	}
+	if ok {
+		qp.Stats.PacketsSent++
+	}
+	return ok
+}
+
+func (qp *QP) deadline() mono.Time { return min(qp.req.deadline, qp.alive.deadline(qp.cfg.Timeout)) }
+
+func (qp *QP) expire(now mono.Time) {
+	if now >= qp.req.deadline {
+		qp.req.expire(now)
+	}
+	if qp.state == connected && now >= qp.alive.deadline(qp.cfg.Timeout) {
+		qp.checkAlive(now)
+	}
+}
+
+// packetsFor returns how many packets carry n bytes. An empty message takes one.
+func packetsFor(n, payload int) int { return max(1, (n+payload-1)/payload) }

@@ -1,0 +1,274 @@
+package wire
+
+import (
+	"math/bits"
+	"net/netip"
+)
+
+// Connection messages are management datagrams (MADs) between queue pairs 1.
+const (
+	// ManagementQP is the queue pair that carries connection messages.
+	ManagementQP   = 1
+	managementQKey = 0x80010000
+
+	madSize       = 256
+	madHeaderSize = 24
+	// Base version 1, the connection manager's class, its version 2, and the method Send.
+	madPrefix = 0x01_07_02_03
+
+	// The service of a TCP port number in the RDMA IP connection manager, less the port.
+	ipServiceBase = 0x0106_0000
+	ipHeaderSize  = 36 // before the program's private data in a REQ
+)
+
+// A Kind is a kind of connection message.
+type Kind uint16
+
+// The messages of a reliable connection's life.
+const (
+	REQ  Kind = 0x10 // request
+	MRA  Kind = 0x11 // "received; the answer will take longer"
+	REJ  Kind = 0x12 // reject
+	REP  Kind = 0x13 // reply
+	RTU  Kind = 0x14 // ready to use
+	DREQ Kind = 0x15 // disconnect request
+	DREP Kind = 0x16 // disconnect reply
+)
+
+// privateDataAt is where a program's bytes start in each kind's body. They run to its end.
+var privateDataAt = map[Kind]int{REQ: 140 + ipHeaderSize, MRA: 10, REJ: 84, REP: 36, RTU: 8, DREQ: 12, DREP: 8}
+
+// A Reason says why a REJ was sent.
+type Reason uint16
+
+// The reasons that we send or act on.
+const (
+	ReasonNoResources   Reason = 3
+	ReasonUnsupported   Reason = 5
+	ReasonInvalidCommID Reason = 6
+	ReasonNoService     Reason = 8
+	ReasonTransport     Reason = 9
+	ReasonInvalidMTU    Reason = 26
+	ReasonProgram       Reason = 28
+)
+
+// A Subject says which message an MRA or a REJ answers.
+type Subject uint8
+
+// The subjects.
+const (
+	AboutREQ Subject = iota
+	AboutREP
+	AboutOther
+)
+
+// A Message is a connection message. Only the fields of its kind have meaning.
+type Message struct {
+	Kind              Kind
+	TransactionID     uint64
+	LocalID, RemoteID uint32 // the sender's and the receiver's names for the connection
+	PrivateData       []byte // padded with zeros on receipt
+
+	// QP is the sender's queue pair in a REQ or REP, and the receiver's in a DREQ.
+	QP uint32
+
+	// REQ and REP.
+	GUID       uint64
+	StartPSN   PSN
+	ReadsTaken uint8 // READs and atomics that the sender can serve at once
+	ReadsSent  uint8 // and that it may have outstanding
+	RNRRetries uint8
+	Extension  Extension
+
+	// REQ.
+	ServiceID uint64
+	Transport uint8 // 0 is the reliable connection
+	Src       netip.AddrPort
+	Dst       netip.Addr
+
+	// MTU is the path's in a REQ, and the acceptable one in a REJ for the MTU. Zero is invalid.
+	MTU int
+
+	// REJ and MRA.
+	Subject Subject
+	Reason  Reason
+}
+
+// An Extension is what Verbena tells Verbena, in two fields of the REQ and the
+// REP that reliable connections do not use: the Q_Key and the EE context.
+type Extension struct {
+	Version uint8 // 0 if the peer is not Verbena
+	Window  int   // bytes that may be in flight to the sender's socket; whole KiB
+}
+
+const extensionMagic = 'V'<<16 | 'B'<<8 | 'N'
+
+func (e Extension) put(qkey, context []byte) {
+	if e.Version != 0 {
+		be.PutUint32(qkey, extensionMagic<<8|uint32(e.Version))
+		put24(context, uint32(e.Window>>10))
+	}
+}
+
+func parseExtension(qkey, context []byte) Extension {
+	if get24(qkey) != extensionMagic || qkey[3] == 0 {
+		return Extension{}
+	}
+	return Extension{Version: qkey[3], Window: int(min(get24(context), 1<<20)) << 10}
+}
+
+// ServiceID returns the service that a listener on port offers.
+func ServiceID(port uint16) uint64 { return ipServiceBase + uint64(port) }
+
+// Port returns the port that a REQ asks for, if it asks for one.
+func (m *Message) Port() (port uint16, ok bool) {
+	return uint16(m.ServiceID), m.ServiceID&^0xffff == ipServiceBase
+}
+
+// Packet returns the datagram that carries m.
+func (m *Message) Packet() Packet {
+	mad := make([]byte, madSize)
+	be.PutUint32(mad, madPrefix)
+	be.PutUint64(mad[8:], m.TransactionID)
+	be.PutUint16(mad[16:], uint16(m.Kind))
+	b := mad[madHeaderSize:]
+	be.PutUint32(b, m.LocalID)
+	be.PutUint32(b[4:], m.RemoteID)
+	copy(b[privateDataAt[m.Kind]:], m.PrivateData)
+	switch m.Kind {
+	case REQ:
+		m.putREQ(b)
+	case REP:
+		m.putREP(b)
+	case REJ:
+		m.putREJ(b)
+	case MRA:
+		b[8], b[9] = byte(m.Subject)<<6, serviceTimeout<<3
+	case DREQ:
+		put24(b[8:], m.QP)
+	}
+	return Packet{Op: DatagramSend, DestQP: ManagementQP, SrcQP: ManagementQP, QKey: managementQKey, Payload: mad}
+}
+
+// Timeouts are exponents: 4.096 µs × 2^n.
+const (
+	cmTimeout      = 18 // 1.1 s between a Linux peer's repeats
+	serviceTimeout = 21 // 8.6 s more, after an MRA
+	ackTimeout     = 17 // 0.5 s, so seven retries outlast a pause of this process
+	ackDelay       = 12 // 17 ms: how late a busy process may acknowledge
+)
+
+func (m *Message) putREQ(b []byte) {
+	const retries, cmRetries, permissiveLIDs = 7, 15, 0xffff_ffff
+	be.PutUint32(b[4:], 0) // not RemoteID but a vendor ID
+	be.PutUint64(b[8:], m.ServiceID)
+	be.PutUint64(b[16:], m.GUID)
+	m.Extension.put(b[28:], b[36:])
+	put24(b[32:], m.QP)
+	b[35], b[39] = m.ReadsTaken, m.ReadsSent
+	b[43] = cmTimeout<<3 | m.Transport&3<<1
+	put24(b[44:], m.StartPSN.n)
+	b[47] = cmTimeout<<3 | retries
+	be.PutUint16(b[48:], defaultKey)
+	b[50] = mtuCode(m.MTU)<<4 | m.RNRRetries&7
+	b[51] = cmRetries << 4
+	be.PutUint32(b[52:], permissiveLIDs)
+	src, dst := m.Src.Addr().As16(), m.Dst.As16()
+	copy(b[56:], src[:])
+	copy(b[72:], dst[:])
+	b[93], b[95] = hopLimit, ackTimeout<<3
+
+	ip := b[140:]
+	be.PutUint16(ip[2:], m.Src.Port())
+	ip[1] = 6 << 4
+	if m.Dst.Is4() {
+		ip[1] = 4 << 4
+		clear(src[:12]) // unlike the GIDs, these are not mapped
+		clear(dst[:12])
+	}
+	copy(ip[4:], src[:])
+	copy(ip[20:], dst[:])
+}
+
+func (m *Message) putREP(b []byte) {
+	m.Extension.put(b[8:], b[16:])
+	put24(b[12:], m.QP)
+	put24(b[20:], m.StartPSN.n)
+	b[24], b[25], b[26], b[27] = m.ReadsTaken, m.ReadsSent, ackDelay<<3, m.RNRRetries<<5
+	be.PutUint64(b[28:], m.GUID)
+}
+
+func (m *Message) putREJ(b []byte) {
+	b[8] = byte(m.Subject) << 6
+	be.PutUint16(b[10:], uint16(m.Reason))
+	if m.Reason == ReasonInvalidMTU {
+		b[9], b[12] = 1<<1, mtuCode(m.MTU)<<4
+	}
+}
+
+// ParseMessage decodes the connection message in p, copying what it keeps.
+func ParseMessage(p *Packet) (m Message, ok bool) {
+	mad := p.Payload
+	if p.Op != DatagramSend || p.DestQP != ManagementQP || p.QKey != managementQKey ||
+		len(mad) != madSize || be.Uint32(mad) != madPrefix {
+		return m, false
+	}
+	m.Kind, m.TransactionID = Kind(be.Uint16(mad[16:])), be.Uint64(mad[8:])
+	at, ok := privateDataAt[m.Kind]
+	if !ok {
+		return m, false
+	}
+	b := mad[madHeaderSize:]
+	m.LocalID, m.RemoteID = be.Uint32(b), be.Uint32(b[4:])
+	m.PrivateData = append([]byte(nil), b[at:]...)
+	switch m.Kind {
+	case REQ:
+		m.parseREQ(b)
+	case REP:
+		m.Extension, m.QP, m.StartPSN = parseExtension(b[8:], b[16:]), get24(b[12:]), PSN{get24(b[20:])}
+		m.ReadsTaken, m.ReadsSent, m.RNRRetries, m.GUID = b[24], b[25], b[27]>>5, be.Uint64(b[28:])
+	case REJ:
+		m.parseREJ(b)
+	case MRA:
+		m.Subject = Subject(b[8] >> 6)
+	case DREQ:
+		m.QP = get24(b[8:])
+	}
+	return m, true
+}
+
+func (m *Message) parseREQ(b []byte) {
+	m.RemoteID = 0
+	m.ServiceID, m.GUID = be.Uint64(b[8:]), be.Uint64(b[16:])
+	m.Extension, m.QP, m.StartPSN = parseExtension(b[28:], b[36:]), get24(b[32:]), PSN{get24(b[44:])}
+	m.ReadsTaken, m.ReadsSent, m.Transport = b[35], b[39], b[43]>>1&3
+	m.MTU, m.RNRRetries = mtuOf(b[50]>>4), b[50]&7
+
+	ip := b[140:]
+	src, dst := netip.AddrFrom16([16]byte(ip[4:])), netip.AddrFrom16([16]byte(ip[20:]))
+	if ip[1]>>4 == 4 {
+		src, dst = netip.AddrFrom4([4]byte(ip[16:])), netip.AddrFrom4([4]byte(ip[32:]))
+	}
+	m.Src, m.Dst = netip.AddrPortFrom(src, be.Uint16(ip[2:])), dst
+}
+
+func (m *Message) parseREJ(b []byte) {
+	m.Subject, m.Reason = Subject(b[8]>>6), Reason(be.Uint16(b[10:]))
+	if m.Reason == ReasonInvalidMTU {
+		m.MTU = mtuOf(b[12] >> 4)
+	}
+}
+
+// MTUs travel as codes, from 1 for 256 to 5 for 4096.
+func mtuCode(mtu int) byte { return byte(bits.Len(uint(mtu / MinMTU))) }
+
+func mtuOf(code byte) int {
+	if code < 1 || code > 5 {
+		return 0
+	}
+	return MinMTU << (code - 1)
+}
+
+func get24(b []byte) uint32 { return uint32(b[0])<<16 | uint32(b[1])<<8 | uint32(b[2]) }
+
+func put24(b []byte, v uint32) { b[0], b[1], b[2] = byte(v>>16), byte(v>>8), byte(v) }
