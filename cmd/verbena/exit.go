@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/termtext"
 )
 
@@ -33,7 +34,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return exitSuccess
 	}
-	if _, wrongUsage := errors.AsType[usageError](err); wrongUsage || !started {
+	if !started || isUsageError(err) {
 		cmd.PrintErrf("verbena: %s (see '%s --help')\n", oneLine(err), cmd.CommandPath())
 		return exitUsage
 	}
@@ -42,6 +43,12 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	}
 	cmd.PrintErrf("verbena: %s\n", oneLine(err))
 	return exitFailure
+}
+
+// isUsageError includes what the library finds wrong in an address or an option.
+func isUsageError(err error) bool {
+	_, ours := errors.AsType[usageError](err)
+	return ours || errors.Is(err, verbena.ErrInvalid)
 }
 
 func noteStart(cmd *cobra.Command, started *bool) {
