@@ -57,8 +57,11 @@ func (f *benchFlags) options(cmd *cobra.Command) (bench.Options, error) {
 		name   string
 		isZero bool
 	}{
-		{"size", o.Size == 0}, {"iters", o.Iters == 0}, {"duration", o.Duration == 0},
-		{"qp", o.Conns == 0}, {"tx-depth", o.Depth == 0},
+		{"size", o.Size == 0},
+		{"iters", o.Iters == 0},
+		{"duration", o.Duration == 0},
+		{"qp", o.Conns == 0},
+		{"tx-depth", o.Depth == 0},
 	} {
 		if flag.isZero && cmd.Flags().Changed(flag.name) {
 			return o, usageErrorf("--%s must be more than 0", flag.name)
@@ -76,7 +79,11 @@ type opList []bench.Op
 func (*opList) Type() string { return "LIST" }
 
 func (l *opList) String() string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint([]bench.Op(*l)), "[]"), " ", ",")
+	names := make([]string, len(*l))
+	for i, op := range *l {
+		names[i] = op.String()
+	}
+	return strings.Join(names, ",")
 }
 
 func (l *opList) Set(text string) error {

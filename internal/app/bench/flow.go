@@ -159,7 +159,7 @@ var messageKinds = [...]verbena.Kind{
 func (f *flow) aim(peerMemory verbena.Remote) {
 	f.peerMemory = peerMemory
 	f.template = verbena.Op{
-		Kind: messageKinds[f.op], ID: f.id | tagMessage,
+		Kind: messageKinds[f.op], ID: f.id + tagMessage,
 		Local: f.localMemory.Slice(0, f.size), Remote: peerMemory, Value: 1,
 	}
 }

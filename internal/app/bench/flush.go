@@ -35,7 +35,7 @@ func (f *flow) addNote(b *batch, n note) *verbena.Op {
 	f.room--
 	op := b.add()
 	*op = verbena.Op{
-		Kind: verbena.OpSend, ID: f.id | tagNote, Lazy: n == noteCredit || n == noteAnnounce,
+		Kind: verbena.OpSend, ID: f.id + tagNote, Lazy: n == noteCredit || n == noteAnnounce,
 		Local: f.mailMemory.Slice(0, n.size(f.size)),
 	}
 	return op
@@ -49,7 +49,7 @@ func (f *flow) addLastNote(b *batch) {
 		f.owed[noteEnd], f.awaitingReport = 0, true
 	case f.owed[noteReport] > 0 && !f.reportInFlight:
 		op := f.addNote(b, noteReport)
-		op.ID, op.Local = f.id|tagReport, f.mailMemory.Slice(reportOffset, op.Local.Len())
+		op.ID, op.Local = f.id+tagReport, f.mailMemory.Slice(reportOffset, op.Local.Len())
 		f.report().put(op.Local.Bytes())
 		f.owed[noteReport], f.reportInFlight = 0, true
 	}

@@ -15,8 +15,8 @@ const (
 	// spareReceives take the notes that can be unread at once: a window's credits,
 	// a late stop, and the next round's begin, stop and end.
 	spareReceives = 2*creditsPerWindow - 1 + 4
-	// bytesPerEntry is a generous guess at what a queued operation costs, here and below.
-	bytesPerEntry = 512
+	// bytesPerEntry is a generous guess at what the layers below keep for a queued operation.
+	bytesPerEntry = 1024
 )
 
 // pingPong reports whether the server answers each message with one of its own.

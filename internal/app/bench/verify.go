@@ -52,19 +52,18 @@ func (f *findings) mismatch(end string) error {
 func (f *flow) verdict() error {
 	ours := f.report()
 	return cmp.Or(
-		f.judge("client", &ours, &f.peerReport, f.theirs),
-		f.judge("server", &f.peerReport, &ours, f.ours))
+		ours.Findings.mismatch("client"), f.peerReport.Findings.mismatch("server"),
+		f.checkTotals("client", &ours, &f.peerReport, f.theirs),
+		f.checkTotals("server", &f.peerReport, &ours, f.ours))
 }
 
-// judge checks what landed at one end. The other end's messages follow the pattern incoming.
-func (f *flow) judge(name string, end, other *report, incoming pattern) error {
+// checkTotals checks that all landed at one end. The other's messages follow the pattern incoming.
+func (f *flow) checkTotals(name string, end, other *report, incoming pattern) error {
 	landed := other.Completed
 	if f.op.fetches() {
 		landed = end.Completed
 	}
 	switch {
-	case !end.Findings.clean():
-		return end.Findings.mismatch(name)
 	case end.Findings.Checked != landed:
 		return fmt.Errorf("%w: %d messages completed, and the %s saw %d", ErrMismatch, landed, name, end.Findings.Checked)
 	case f.op == Atomic && other.Completed > 0 && end.Counter != incoming.at(other.Completed):
