@@ -37,7 +37,7 @@ func (t *benchTable) print(r bench.Result) {
 	}
 	if r.Mode == bench.Bandwidth {
 		t.printRow(verified, bandwidthRow, r.Op, size.Bytes(r.Size),
-			figure(*r.Gbps), fmt.Sprintf("%.0f", *r.MsgPerSecond), retransmits)
+			figure(*r.Gbps), messageRate(*r.MsgPerSecond), retransmits)
 		return
 	}
 	trip := "whole"
@@ -80,6 +80,13 @@ func figure(x float64) string {
 		decimals++
 	}
 	return strconv.FormatFloat(x, 'f', decimals, 64)
+}
+
+func messageRate(perSecond float64) string {
+	if perSecond < 100 {
+		return figure(perSecond)
+	}
+	return strconv.FormatFloat(perSecond, 'f', 0, 64)
 }
 
 type benchDocument struct {
