@@ -126,7 +126,7 @@ func TestSendsNeverMeetAnEmptyReceiveQueue(t *testing.T) {
 func TestMeasuringAllocatesNothing(t *testing.T) {
 	for name, opts := range everyKind() {
 		t.Run(name, func(t *testing.T) {
-			opts.Size = atomicSize
+			opts.Size, opts.Depth = atomicSize, 4
 			g := dialOne(t, honestly, opts)
 			r := newRound(g, 0, new(watchdog))
 			err := r.begin()
