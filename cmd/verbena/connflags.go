@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,7 +33,8 @@ func addConnFlags(cmd *cobra.Command) *connFlags {
 	addChoiceFlag(cmd, &f.wire, "wire", "roce is standard, on UDP 4791; direct needs Verbena at both ends",
 		verbena.WireAuto, verbena.WireRoCE, verbena.WireDirect)
 	cmd.Flags().Var(&f.timeout, "timeout", "give up on a peer that is silent for this long")
-	cmd.Flags().StringVar(&f.pcap, "pcap", "", "write the packets to `FILE` for Wireshark (soft provider only)")
+	cmd.Flags().StringVar(&f.pcap, "pcap", "", fmt.Sprintf("write the soft provider's packets to `FILE` for Wireshark; on wire direct,\n"+
+		"use Decode As InfiniBand, or tshark -d udp.port==%d,infiniband", verbena.DefaultPort))
 	return f
 }
 

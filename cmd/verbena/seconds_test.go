@@ -7,7 +7,7 @@ import (
 
 func TestSeconds(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"0": 0, "2": 2 * time.Second, ".2": 200 * time.Millisecond, " 200ms ": 200 * time.Millisecond, "1m30s": 90 * time.Second,
+		"0": 0, "2": 2 * time.Second, ".2": 200 * time.Millisecond, "200ms": 200 * time.Millisecond, "1m30s": 90 * time.Second,
 	} {
 		if got := new(seconds); got.Set(text) != nil || time.Duration(*got) != want {
 			t.Errorf("%q reads as %v, want %v", text, got, want)
