@@ -86,9 +86,10 @@ func (r *request) Establish(ctx context.Context, given provider.QP, privateData 
 		r.listener.warnedNarrow.Do(func() { r.opts.Warn(narrowLinkAdvice(r.Link(), r.carry)) })
 	}
 	var heard, executed atomic.Bool
-	h, err := r.reply(qp, privateData, func(h *handshake, p *wire.Packet) {
+	first := randomPSN()
+	h, err := r.reply(qp, first, privateData, func(h *handshake, p *wire.Packet) {
 		heard.Store(true)
-		if !p.Op.Has(wire.IsResponse) && p.PSN == r.req.StartPSN {
+		if !p.Op.Has(wire.IsResponse) && p.PSN == first {
 			executed.Store(true)
 			h.signal()
 		}
@@ -115,7 +116,9 @@ func (r *request) Establish(ctx context.Context, given provider.QP, privateData 
 }
 
 // reply connects qp and sends the REP.
-func (r *request) reply(qp *queuePair, privateData []byte, observe func(*handshake, *wire.Packet)) (*handshake, error) {
+func (r *request) reply(qp *queuePair, first wire.PSN, privateData []byte,
+	observe func(*handshake, *wire.Packet),
+) (*handshake, error) {
 	r.mu.Lock() // keeps the handshake, and its lease, from being closed
 	defer r.mu.Unlock()
 	h := r.handshake
@@ -125,7 +128,7 @@ func (r *request) reply(qp *queuePair, privateData []byte, observe func(*handsha
 	if err := qp.attach(h.route, func(p *wire.Packet) { observe(h, p) }); err != nil {
 		return nil, err
 	}
-	rep := r.offer(h.route, qp, randomPSN(), privateData)
+	rep := r.offer(h.route, qp, first, privateData)
 	rep.ReadsTaken, rep.ReadsSent = min(rep.ReadsTaken, r.req.ReadsSent), min(rep.ReadsSent, r.req.ReadsTaken)
 	t := negotiate(&r.req, rep.StartPSN, r.req.MTU, r.opts.PeerTimeout)
 	t.Carry = r.carry

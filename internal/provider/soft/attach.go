@@ -49,10 +49,11 @@ type terms struct {
 	window int
 }
 
-// negotiate returns the terms that follow from the peer's REQ or REP.
-func negotiate(peer *wire.Message, localPSN wire.PSN, mtu int, timeout time.Duration) terms {
+// negotiate returns the terms that follow from the peer's REQ or REP. Each
+// message's StartPSN is the first that its sender expects to receive.
+func negotiate(peer *wire.Message, expected wire.PSN, mtu int, timeout time.Duration) terms {
 	t := terms{guid: peer.GUID, window: standardWindow, Config: rc.Config{
-		RemoteQP: peer.QP, LocalPSN: localPSN, RemotePSN: peer.StartPSN, MTU: mtu, Timeout: timeout,
+		RemoteQP: peer.QP, LocalPSN: peer.StartPSN, RemotePSN: expected, MTU: mtu, Timeout: timeout,
 		ReadsSent: min(int(peer.ReadsTaken), standardReads), ReadsTaken: standardReads,
 		RNRRetries: rc.RetryForever, RNRDelayCode: standardRNRDelay,
 	}}

@@ -85,6 +85,4 @@ func random() uint64 {
 	return binary.LittleEndian.Uint64(b[:])
 }
 
-// randomPSN stays in the lower half: until its first request, rxe answers a probe
-// with the highest PSN, which must not pass for an acknowledgement of ours.
-func randomPSN() wire.PSN { return wire.NewPSN(1 + uint32(random()%(wire.MaxQP/2))) }
+func randomPSN() wire.PSN { return wire.NewPSN(uint32(random() & wire.MaxQP)) }

@@ -94,7 +94,7 @@ func probePath(ctx context.Context, qp *queuePair, a *answer) (time.Duration, er
 	wait := min(max(3*a.took, minProbeWait), maxProbeWait)
 	var rtt time.Duration
 	answered := func(size, tries int) bool {
-		probe := rc.Probe(a.rep.QP, a.req.StartPSN, make([]byte, size))
+		probe := rc.Probe(a.rep.QP, a.rep.StartPSN, make([]byte, size))
 		if size > 0 { // as long as the longest packet that this MTU gives
 			probe.Op = wire.WriteOnlyImm
 		}

@@ -74,7 +74,7 @@ type Message struct {
 
 	// REQ and REP.
 	GUID       uint64
-	StartPSN   PSN
+	StartPSN   PSN   // the first that the sender expects to receive
 	ReadsTaken uint8 // READs and atomics that the sender can serve at once
 	ReadsSent  uint8 // and that it may have outstanding
 	RNRRetries uint8
