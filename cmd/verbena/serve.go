@@ -81,6 +81,7 @@ func runServe(cmd *cobra.Command, cfg verbena.Config, f *serveFlags) error {
 		logger := log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
 		f.Log = func(line string) { logger.Print(line) }
 	}
+	f.Limits.ApplyToRuntime()
 	server, err := serve.Listen(cfg, f.listen, f.Options)
 	if err != nil {
 		return err

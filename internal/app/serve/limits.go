@@ -2,6 +2,7 @@ package serve
 
 import (
 	"fmt"
+	"runtime/debug"
 	"sync"
 
 	"github.com/verbena-rdma/verbena"
@@ -21,6 +22,16 @@ var DefaultLimits = Limits{Connections: 16384, Size: 4 * size.GiB, Memory: 8 * s
 // ConnectionOverhead is counted against Limits.Memory for each connection: its
 // message pools (80 KiB), queues and goroutine.
 const ConnectionOverhead size.Bytes = 128 * size.KiB
+
+// ownMemory is room for the program itself, beside Limits.Memory.
+const ownMemory = 64 * size.MiB
+
+// ApplyToRuntime tells Go's collector of the memory limit, for the whole process.
+// Otherwise the buffers of clients that have left pile up to twice the limit and more.
+func (l Limits) ApplyToRuntime() {
+	fromEnvironment := debug.SetMemoryLimit(-1) // GOMEMLIMIT, if it is set
+	debug.SetMemoryLimit(min(int64(l.Memory), fromEnvironment-ownMemory) + ownMemory)
+}
 
 // refusef returns an error that reaches the client. A rejection has room for 148 bytes.
 func refusef(format string, args ...any) error {
