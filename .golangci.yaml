@@ -81,6 +81,11 @@ linters:
           files: ["**/internal/{udp,fifo,mono,spin}/**", "!$test"]
           allow: [$gostd, golang.org/x/, github.com/verbena-rdma/verbena/internal/mono]
 
+        host:
+          list-mode: strict
+          files: ["**/internal/host/**", "!$test"]
+          allow: [$gostd, golang.org/x/sys, github.com/verbena-rdma/verbena/internal/host$]
+
         providers:
           list-mode: strict
           files: ["**/internal/provider/**", "!$test"]
@@ -91,6 +96,7 @@ linters:
             - github.com/verbena-rdma/verbena/internal/provider
             - github.com/verbena-rdma/verbena/internal/roce
             - github.com/verbena-rdma/verbena/internal/udp
+            - github.com/verbena-rdma/verbena/internal/host$
             - github.com/verbena-rdma/verbena/internal/fifo
             - github.com/verbena-rdma/verbena/internal/mono
             - github.com/verbena-rdma/verbena/internal/spin
@@ -104,6 +110,7 @@ linters:
             - github.com/ebitengine/purego
             - github.com/verbena-rdma/verbena/internal/provider
             - github.com/verbena-rdma/verbena/internal/roce/work$ # the provider contract's requests and completions
+            - github.com/verbena-rdma/verbena/internal/host$
             - github.com/verbena-rdma/verbena/internal/fifo
             - github.com/verbena-rdma/verbena/internal/mono
             - github.com/verbena-rdma/verbena/internal/spin

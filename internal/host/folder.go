@@ -1,0 +1,134 @@
+package host
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	maxFileSize = 4096    // sysfs gives an attribute one page
+	maxEntries  = 1 << 14 // in one folder
+	// maxLookups bounds a whole reading, since links can make a small tree look
+	// endless. A thousand virtual functions need a third of it.
+	maxLookups = 1 << 20
+)
+
+var (
+	errTooManyFiles = errors.New("too many files")
+	errWrongType    = errors.New("wrong type of file")
+)
+
+// A folder is a place in a machine's files. It need not exist.
+type folder struct {
+	files       fs.FS
+	path        string
+	lookupsLeft *int
+}
+
+func (m Machine) root() folder {
+	return folder{files: m.Files, path: ".", lookupsLeft: new(maxLookups)}
+}
+
+func (f folder) sub(name string) folder {
+	f.path = path.Join(f.path, name)
+	return f
+}
+
+func (f folder) stat(name string) (fs.FileInfo, error) {
+	switch {
+	case f.files == nil:
+		return nil, fs.ErrNotExist
+	case *f.lookupsLeft == 0:
+		return nil, errTooManyFiles
+	}
+	*f.lookupsLeft--
+	return fs.Stat(f.files, path.Join(f.path, name))
+}
+
+func (f folder) has(name string) bool {
+	_, err := f.stat(name)
+	return err == nil
+}
+
+// open checks the type first, because opening a named pipe would block.
+func (f folder) open(name string, fileType fs.FileMode) (fs.File, error) {
+	info, err := f.stat(name)
+	if err != nil {
+		return nil, err
+	}
+	if info.Mode().Type() != fileType {
+		return nil, errWrongType
+	}
+	return f.files.Open(path.Join(f.path, name))
+}
+
+// text returns a file's contents without surrounding space, or "".
+func (f folder) text(name string) string {
+	const regular = 0
+	file, err := f.open(name, regular)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err != nil || len(data) > maxFileSize {
+		return ""
+	}
+	return strings.TrimSpace(string(data))
+}
+
+// names returns the folder's entries, sorted.
+func (f folder) names() ([]string, error) {
+	file, err := f.open(".", fs.ModeDir)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	dir, ok := file.(fs.ReadDirFile)
+	if !ok {
+		return nil, errWrongType
+	}
+	var names []string
+	for err == nil && len(names) < maxEntries {
+		var entries []fs.DirEntry
+		entries, err = dir.ReadDir(maxEntries - len(names))
+		for _, entry := range entries {
+			names = append(names, entry.Name())
+		}
+	}
+	*f.lookupsLeft = max(0, *f.lookupsLeft-len(names))
+	slices.SortFunc(names, compareNames)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return names, err
+}
+
+// numbers returns the entries whose names are numbers, in order.
+func (f folder) numbers() []int {
+	names, _ := f.names()
+	var numbers []int
+	for _, name := range names {
+		if n := parseIndex(name); n != nil && strconv.Itoa(*n) == name {
+			numbers = append(numbers, *n)
+		}
+	}
+	return numbers
+}
+
+// compareNames puts mlx5_2 before mlx5_10.
+func compareNames(a, b string) int {
+	const digits = "0123456789"
+	if order := strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)); order != 0 {
+		return order
+	}
+	if len(a) != len(b) {
+		return len(a) - len(b)
+	}
+	return strings.Compare(a, b)
+}
