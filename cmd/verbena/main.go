@@ -32,6 +32,7 @@ func newRootCommand() *cobra.Command {
 		newServeCommand(),
 		newPingCommand(),
 		newBenchCommand(),
+		newDevicesCommand(),
 		newVersionCommand(),
 	)
 	return root
