@@ -17,7 +17,7 @@ FAIL_ON_SKIP := awk '!/^=== (RUN|PAUSE|CONT)/ { print; fflush() } /^ *--- SKIP/ 
 # One package at a time: emulated guests need every core.
 LAB_TEST = go test -v -p 1 -count 1 -tags $(1) -timeout $(2) $(TESTFLAGS) $(LAB_PACKAGES) | $(FAIL_ON_SKIP)
 
-.PHONY: help build test race lint vet fuzz interop interop-full
+.PHONY: help build test race lint vet abi static fuzz interop interop-full
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,6 +45,13 @@ vet: ## Build and vet for Linux (amd64 and arm64), Windows and macOS
 		go build ./...; \
 		go vet -tags $(ALL_TAGS) ./...; \
 	done
+	go vet -tags noverbs . ./internal/provider/...
+
+abi: ## Check the generated C structures against the installed headers (needs gcc)
+	cd internal/provider/ibv/abi && go run ./gen -check
+
+static: ## Build bin/verbena-static, which has no verbs provider and needs no libc
+	CGO_ENABLED=0 go build -tags noverbs -o bin/verbena-static ./cmd/verbena
 
 fuzz: ## Run every fuzz target for FUZZTIME (5s)
 	@go test -list '^Fuzz' ./... | \
