@@ -1,16 +1,29 @@
 package verbena
 
 import (
-	"errors"
-	"fmt"
+	"sync"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/auto"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv"
 	"github.com/verbena-rdma/verbena/internal/provider/soft"
 )
 
-func (cfg Config) provider() (provider.Provider, error) {
-	if cfg.Provider == ProviderVerbs {
-		return nil, fmt.Errorf("%w: this build has no verbs provider; use the soft one", errors.ErrUnsupported)
+var autoProvider = sync.OnceValues(func() (provider.Provider, error) {
+	engine, err := soft.Default()
+	if err != nil {
+		return nil, err
 	}
-	return soft.Default()
+	return &auto.Provider{Soft: engine, Verbs: ibv.Provider{}}, nil
+})
+
+func (cfg Config) provider() (provider.Provider, error) {
+	switch cfg.Provider {
+	case ProviderSoft:
+		return soft.Default()
+	case ProviderVerbs:
+		return auto.Suggesting{Provider: ibv.Provider{}}, nil
+	default:
+		return autoProvider()
+	}
 }

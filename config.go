@@ -14,7 +14,8 @@ import (
 type Provider string
 
 const (
-	// ProviderAuto chooses for each connection.
+	// ProviderAuto dials with verbs when the route to the peer leaves by an RDMA
+	// device, and otherwise with soft. It listens on both.
 	ProviderAuto Provider = "auto"
 	// ProviderSoft is Verbena's own RoCEv2 engine, on UDP sockets.
 	ProviderSoft Provider = "soft"
@@ -49,11 +50,22 @@ const (
 type Config struct {
 	// Provider is ProviderAuto if empty.
 	Provider Provider
+	// Device is the RDMA device to use, as "mlx5_0" or with a port as "mlx5_0:2".
+	// It implies ProviderVerbs. If empty, the address decides.
+	//
+	// Where IP does not lead to the peer through the device, as on InfiniBand
+	// without IPoIB, the peer must be Verbena: the two then connect their devices by
+	// way of TCP, at the address and port that is dialed.
+	Device string
 	// Wire is WireAuto if empty.
 	Wire Wire
 	// MTU caps the payload of a packet: 256, 512, 1024, 2048 or 4096. Zero takes
-	// the largest that the path carries.
+	// the largest that the path carries. Set it at the dialer: a listener can lower it
+	// only when both ends are soft, or connect by way of TCP.
 	MTU int
+	// TrafficClass marks this end's data packets: DSCP times four, plus the ECN
+	// bits. Zero takes the system's default.
+	TrafficClass uint8
 	// PeerTimeout bounds a dial, a peer's silence and the wait in Close. It is
 	// 10 s by default, and at least 100 ms.
 	PeerTimeout time.Duration
@@ -93,6 +105,9 @@ type Config struct {
 // withDefaults returns a checked copy of cfg with every default filled in.
 func (cfg Config) withDefaults() (*Config, error) {
 	cfg.Provider = cmp.Or(cfg.Provider, ProviderAuto)
+	if cfg.Device != "" && cfg.Provider == ProviderAuto {
+		cfg.Provider = ProviderVerbs
+	}
 	cfg.Wire = cmp.Or(cfg.Wire, WireAuto)
 	cfg.PeerTimeout = cmp.Or(cfg.PeerTimeout, defaultPeerTimeout)
 	cfg.SendDepth = cmp.Or(cfg.SendDepth, defaultDepth)
@@ -110,6 +125,10 @@ func (cfg Config) check() error {
 		return fmt.Errorf("%w: provider %q is not auto, soft or verbs", ErrInvalid, cfg.Provider)
 	case !slices.Contains([]Wire{WireAuto, WireRoCE, WireDirect}, cfg.Wire):
 		return fmt.Errorf("%w: wire form %q is not auto, roce or direct", ErrInvalid, cfg.Wire)
+	case cfg.Device != "" && cfg.Provider == ProviderSoft:
+		return fmt.Errorf("%w: device %q needs the verbs provider, not soft", ErrInvalid, cfg.Device)
+	case cfg.Wire == WireDirect && cfg.Provider == ProviderVerbs:
+		return fmt.Errorf("%w: the direct wire form needs the soft provider, not an RDMA device", ErrInvalid)
 	case !slices.Contains([]int{0, 256, 512, 1024, 2048, 4096}, cfg.MTU):
 		return fmt.Errorf("%w: MTU %d is not 256, 512, 1024, 2048 or 4096", ErrInvalid, cfg.MTU)
 	case cfg.PeerTimeout < minPeerTimeout:
@@ -125,10 +144,12 @@ func (cfg Config) check() error {
 
 func (cfg Config) options() provider.Options {
 	return provider.Options{
-		Wire:        provider.Wire(cfg.Wire),
-		MTU:         cfg.MTU,
-		PeerTimeout: cfg.PeerTimeout,
-		Tap:         cfg.Tap,
-		Warn:        cfg.Warn,
+		Device:       cfg.Device,
+		TrafficClass: cfg.TrafficClass,
+		Wire:         provider.Wire(cfg.Wire),
+		MTU:          cfg.MTU,
+		PeerTimeout:  cfg.PeerTimeout,
+		Tap:          cfg.Tap,
+		Warn:         cfg.Warn,
 	}
 }

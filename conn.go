@@ -85,7 +85,7 @@ func (c *Conn) Info() Info {
 	}
 }
 
-// Stats are the soft provider's packet counters.
+// Stats are the soft provider's packet counters. On verbs they stay zero.
 type Stats struct {
 	// Of this connection.
 	PacketsSent     uint64

@@ -1,7 +1,10 @@
 // Package verbena does RDMA between any two machines.
 //
-// With no RDMA hardware it uses its own RoCEv2 engine on ordinary UDP sockets,
-// which needs no privileges and talks to real RoCEv2 peers.
+// It uses the machine's RDMA devices where they lead to the peer, through
+// libibverbs and librdmacm, which it loads at run time. Elsewhere it uses its own
+// RoCEv2 engine on ordinary UDP sockets, which needs no privileges and talks to
+// real RoCEv2 peers. The build tag noverbs leaves the devices out, for a program
+// that must run without glibc.
 //
 // [Listen] and [Dial] make a [Conn]. [Conn.Send] and [Conn.Recv] carry small
 // messages. To move data without the peer's help, one end makes a [Region] and
@@ -39,4 +42,11 @@
 // cannot tell those apart, so a protocol should send its own end marker. A peer
 // that goes silent gives [ErrTimeout] after [Config.PeerTimeout], also on an
 // idle connection.
+//
+// # iWARP
+//
+// An iWARP sender cannot wait for a receive: a message that finds none ends the
+// connection. So keep at most 12 messages, the size of the pool, unread by the
+// peer's Recv. The dialer must send before the listener does. There is no
+// immediate data, and most cards need [RemoteWrite] on the region that a Read fills.
 package verbena

@@ -30,10 +30,14 @@ func (d *Domain) Alloc(size int, access Access) (*Region, error) {
 
 // Register makes a region of buf. Each device registers it on first use.
 func (d *Domain) Register(buf []byte, access Access) (*Region, error) {
-	if len(buf) == 0 {
+	return d.add(&Region{domain: d, buf: buf, size: len(buf), access: access})
+}
+
+func (d *Domain) add(r *Region) (*Region, error) {
+	if r.size == 0 {
 		return nil, fmt.Errorf("%w: a region cannot be empty", ErrInvalid)
 	}
-	if err := access.check(); err != nil {
+	if err := r.access.check(); err != nil {
 		return nil, err
 	}
 	d.mu.Lock()
@@ -41,7 +45,6 @@ func (d *Domain) Register(buf []byte, access Access) (*Region, error) {
 	if d.closed {
 		return nil, fmt.Errorf("register memory: %w", ErrClosed)
 	}
-	r := &Region{domain: d, buf: buf, access: access}
 	if d.regions == nil {
 		d.regions = make(map[*Region]struct{})
 	}

@@ -46,6 +46,15 @@ func (f *inFlight) release() {
 	}
 }
 
+func (f *inFlight) hasBytes() bool {
+	for _, r := range f.regions {
+		if r != nil && r.dmabuf != nil {
+			return false
+		}
+	}
+	return true
+}
+
 // A batch is work that is checked and recorded, but not yet with the provider.
 // A Queue has one, for whichever of its connections holds the lock.
 type batch struct {
@@ -139,6 +148,9 @@ func (c *Conn) stageSend(op *Op, by owner, lazy bool) error {
 	flags := work.Signaled
 	if lazy {
 		flags |= work.Lazy
+	}
+	if f.hasBytes() {
+		flags |= work.Inline
 	}
 	// RDMA lets other operations overtake a READ, which could then return what
 	// they changed. Holding them back keeps the promise of order.

@@ -210,8 +210,11 @@ func (q *Queue) reserve(device provider.Device, n int) (*source, error) {
 	}
 	if s.needed+n > s.size {
 		size := (s.needed + n) * 3 / 2
-		if err := s.cq.Resize(size); err != nil {
-			return nil, err
+		if s.cq.Resize(size) != nil { // near a limit there may still be room for what is needed
+			size = s.needed + n
+			if err := s.cq.Resize(size); err != nil {
+				return nil, err
+			}
 		}
 		s.size = size
 	}

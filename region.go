@@ -60,6 +60,8 @@ func (a Access) rights() work.Access {
 type Region struct {
 	domain *Domain
 	buf    []byte
+	dmabuf *dmabuf // in place of buf
+	size   int
 	access Access
 
 	uses          atomic.Int64 // operations in flight; negative once closed
@@ -110,6 +112,10 @@ func (c *Conn) Register(buf []byte, access Access) (*Region, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c.registerNow(r)
+}
+
+func (c *Conn) registerNow(r *Region) (*Region, error) {
 	if _, err := r.on(c.device); err != nil {
 		_ = r.Close()
 		return nil, err
@@ -117,11 +123,11 @@ func (c *Conn) Register(buf []byte, access Access) (*Region, error) {
 	return r, nil
 }
 
-// Bytes returns the region's memory. It stays valid after Close.
+// Bytes returns the region's memory, or nil for a DMA-BUF. It stays valid after Close.
 func (r *Region) Bytes() []byte { return r.buf }
 
 // Len returns the region's size in bytes.
-func (r *Region) Len() int { return len(r.buf) }
+func (r *Region) Len() int { return r.size }
 
 // Slice returns length bytes of the region, starting at offset. An operation
 // refuses a slice that lies outside its region.
@@ -167,13 +173,20 @@ func (r *Region) on(device provider.Device) (*registration, error) {
 	if reg := first.find(device); reg != nil {
 		return reg, nil
 	}
-	mr, err := r.domain.pds[device].Register(r.buf, r.access.rights())
+	mr, err := r.register(r.domain.pds[device])
 	if err != nil {
 		return nil, err
 	}
 	reg := &registration{device: device, mr: mr, addr: mr.Addr(), lkey: mr.LKey(), next: first}
 	r.registrations.Store(reg)
 	return reg, nil
+}
+
+func (r *Region) register(pd provider.PD) (provider.MR, error) {
+	if r.dmabuf != nil {
+		return pd.RegisterDMABUF(r.dmabuf.fd, uint64(r.dmabuf.offset), uint64(r.size), r.access.rights())
+	}
+	return pd.Register(r.buf, r.access.rights())
 }
 
 func (reg *registration) find(device provider.Device) *registration {
@@ -192,9 +205,10 @@ type Slice struct {
 // Len returns the slice's size in bytes.
 func (s Slice) Len() int { return s.length }
 
-// Bytes returns the slice's memory. It panics if that lies outside the region.
+// Bytes returns the slice's memory, or nil for a DMA-BUF. It panics if the slice
+// lies outside the region.
 func (s Slice) Bytes() []byte {
-	if s.region == nil {
+	if s.region == nil || s.region.dmabuf != nil {
 		return nil
 	}
 	return s.region.buf[s.offset:][:s.length:s.length]
@@ -209,9 +223,9 @@ func (s Slice) hold(c *Conn, written bool) (provider.Segment, error) {
 	switch {
 	case r.domain != c.domain:
 		return provider.Segment{}, errForeignRegion
-	case s.offset < 0 || s.length < 0 || s.offset > len(r.buf)-s.length:
+	case s.offset < 0 || s.length < 0 || s.offset > r.size-s.length:
 		return provider.Segment{}, fmt.Errorf("%w: %d bytes at offset %d lie outside a region of %d bytes",
-			ErrInvalid, s.length, s.offset, len(r.buf))
+			ErrInvalid, s.length, s.offset, r.size)
 	case written && r.access&ReadOnly != 0:
 		return provider.Segment{}, fmt.Errorf("%w: the operation would write to a ReadOnly region", ErrInvalid)
 	case r.uses.Add(1) < 0:

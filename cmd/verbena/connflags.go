@@ -21,6 +21,7 @@ const (
 // connFlags are the flags of every command that dials or listens.
 type connFlags struct {
 	provider verbena.Provider
+	device   string
 	wire     verbena.Wire
 	timeout  seconds
 	pcap     string
@@ -30,6 +31,7 @@ func addConnFlags(cmd *cobra.Command) *connFlags {
 	f := &connFlags{timeout: seconds(defaultTimeout)}
 	addChoiceFlag(cmd, &f.provider, "provider", "soft is RDMA on UDP sockets; verbs is RDMA devices",
 		verbena.ProviderAuto, verbena.ProviderSoft, verbena.ProviderVerbs)
+	cmd.Flags().StringVarP(&f.device, "device", "d", "", "use the RDMA device `DEV[:PORT]`, even if it has no IP address")
 	addChoiceFlag(cmd, &f.wire, "wire", "roce is standard, on UDP 4791; direct needs Verbena at both ends",
 		verbena.WireAuto, verbena.WireRoCE, verbena.WireDirect)
 	cmd.Flags().Var(&f.timeout, "timeout", "give up on a peer that is silent for this long")
@@ -43,16 +45,22 @@ func addConnFlags(cmd *cobra.Command) *connFlags {
 func (f *connFlags) withConfig(cmd *cobra.Command, run func(verbena.Config) error) error {
 	cfg := verbena.Config{
 		Provider:    f.provider,
+		Device:      f.device,
 		Wire:        f.wire,
 		PeerTimeout: time.Duration(f.timeout),
 		Warn:        func(message string) { cmd.PrintErrf("warning: %s\n", termtext.Escape(message)) },
 	}
+	onDevice := f.provider == verbena.ProviderVerbs || f.device != ""
 	switch {
 	case cfg.PeerTimeout < minTimeout:
 		return usageErrorf("--timeout must be at least %v", minTimeout)
+	case f.device != "" && f.provider == verbena.ProviderSoft:
+		return usageErrorf("--device needs the verbs provider, not soft")
+	case onDevice && f.wire == verbena.WireDirect:
+		return usageErrorf("--wire direct needs the soft provider, not an RDMA device")
 	case f.pcap == "":
 		return run(cfg)
-	case f.provider == verbena.ProviderVerbs:
+	case onDevice:
 		return usageErrorf("--pcap needs the soft provider: a device's packets do not pass through this program")
 	}
 	capture, err := pcap.Create(f.pcap)

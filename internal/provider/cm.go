@@ -33,11 +33,13 @@ type Provider interface {
 
 // Options apply to a dial, or to a listener and all that it accepts.
 type Options struct {
-	Wire        Wire
-	MTU         int // the largest to use; 0 takes the path's
-	PeerTimeout time.Duration
-	Tap         func(ipPacket []byte) // may be nil
-	Warn        func(message string)
+	Device       string // DEV[:PORT], for verbs; empty chooses by address
+	Wire         Wire
+	MTU          int   // the largest to use; 0 takes the path's
+	TrafficClass uint8 // the IP header's DSCP and ECN; 0 takes the system's
+	PeerTimeout  time.Duration
+	Tap          func(ipPacket []byte) // may be nil
+	Warn         func(message string)
 }
 
 // A Listener yields connection requests.

@@ -13,8 +13,8 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
-// A Device is an RDMA adapter, or the soft engine. It lasts as long as the
-// process, and two values are equal if they are the same adapter.
+// A Device is one port of an RDMA adapter, or the soft engine. It lasts as long
+// as the process, and two values are equal if they are the same port.
 type Device interface {
 	Limits() Limits
 	NewPD() (PD, error)
@@ -35,6 +35,8 @@ type Limits struct {
 // A PD is a protection domain: its keys work on its own queue pairs only.
 type PD interface {
 	Register(buf []byte, access work.Access) (MR, error)
+	// RegisterDMABUF registers part of a DMA-BUF. The descriptor stays the caller's.
+	RegisterDMABUF(fd int, offset, length uint64, access work.Access) (MR, error)
 	NewQP(cfg QPConfig) (QP, error)
 	Close() error
 }
@@ -119,6 +121,7 @@ type QP interface {
 // A Path is what both ends of a connection by hand must tell each other.
 type Path struct {
 	Local, Remote       netip.Addr // GIDs; an IPv4 one is not mapped
+	RemoteLID           uint16     // on InfiniBand only
 	RemoteQP            uint32
 	LocalPSN, RemotePSN uint32
 	MTU                 int

@@ -131,7 +131,7 @@ func (r *request) reply(qp *queuePair, first wire.PSN, privateData []byte,
 	rep := r.offer(h.route, qp, first, privateData)
 	rep.ReadsTaken, rep.ReadsSent = min(rep.ReadsTaken, r.req.ReadsSent), min(rep.ReadsSent, r.req.ReadsTaken)
 	t := negotiate(&r.req, rep.StartPSN, r.req.MTU, r.opts.PeerTimeout)
-	t.Carry = r.carry
+	t.Carry, t.class = r.carry, r.opts.TrafficClass
 	if err := qp.start(t, r.link); err != nil {
 		return nil, err
 	}

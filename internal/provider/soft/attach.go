@@ -40,6 +40,7 @@ type linkKey struct {
 	local  netip.Addr
 	remote netip.AddrPort
 	guid   uint64
+	class  uint8
 }
 
 // terms are what a queue pair is connected on.
@@ -47,6 +48,7 @@ type terms struct {
 	rc.Config
 	guid   uint64
 	window int
+	class  uint8 // traffic class
 }
 
 // negotiate returns the terms that follow from the peer's REQ or REP. Each
@@ -121,11 +123,13 @@ func (qp *queuePair) start(t terms, info provider.Link) error {
 	case qp.rc.Connected():
 		return errors.New("the queue pair is already connected")
 	}
-	key := linkKey{qp.route.local, qp.route.remote, t.guid}
+	key := linkKey{qp.route.local, qp.route.remote, t.guid, t.class}
 	l := e.links[key]
 	if l == nil {
+		flow := qp.route.flow()
+		flow.TrafficClass = t.class
 		// Both buffers count: the peer's takes our WRITEs, and ours takes the answers to our READs.
-		l = &link{Link: rc.NewLink(qp.route.flow(), min(t.window, e.window)), key: key}
+		l = &link{Link: rc.NewLink(flow, min(t.window, e.window)), key: key}
 		e.links[key] = l
 	}
 	l.users++

@@ -258,7 +258,7 @@ func (d *dialer) confirm(qp *queuePair, a *answer, rtt time.Duration) error {
 		link.Local = a.req.Src
 	}
 	t := negotiate(&a.rep, a.req.StartPSN, a.req.MTU, d.opts.PeerTimeout)
-	t.RTT = rtt
+	t.RTT, t.class = rtt, d.opts.TrafficClass
 
 	d.mu.Lock()
 	defer d.mu.Unlock()

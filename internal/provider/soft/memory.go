@@ -2,6 +2,7 @@ package soft
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -52,6 +53,11 @@ func (pd *domain) Register(buf []byte, access work.Access) (provider.MR, error) 
 	}
 	pd.regions[r.key] = r
 	return r, nil
+}
+
+func (*domain) RegisterDMABUF(int, uint64, uint64, work.Access) (provider.MR, error) {
+	return nil, fmt.Errorf("%w: the soft provider cannot reach a DMA-BUF; use an RDMA card, "+
+		"or copy through ordinary memory", provider.ErrUnsupported)
 }
 
 // resolve returns the memory that key, addr and length name, or nil unless all

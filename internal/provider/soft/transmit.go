@@ -49,7 +49,9 @@ func (e *engine) send(trains []wire.Train) (oversize []wire.Train) {
 	e.trains = e.trains[:0]
 	for i := range trains {
 		t := &trains[i]
-		e.trains = append(e.trains, udp.Train{Parts: t.Parts, Stride: t.Stride, Src: t.Flow.Src.Addr(), Dst: t.Flow.Dst})
+		e.trains = append(e.trains, udp.Train{
+			Parts: t.Parts, Stride: t.Stride, Src: t.Flow.Src.Addr(), Dst: t.Flow.Dst, TOS: t.Flow.TrafficClass,
+		})
 	}
 	for i := 0; i < len(trains); {
 		n, err := e.socket.Send(e.trains[i:])

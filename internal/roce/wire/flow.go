@@ -26,6 +26,8 @@ type Flow struct {
 	Src, Dst netip.AddrPort
 	// MaxSegments is the most packets in one train.
 	MaxSegments int
+	// TrafficClass is the IP header's DSCP and ECN, which the ICRC does not cover.
+	TrafficClass uint8
 
 	seed    uint32 // CRC of the masked IP and UDP headers, without lengths and ID
 	lengths *lengthTable

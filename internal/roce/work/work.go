@@ -41,6 +41,9 @@ const (
 	Fence Flags = 1 << 0
 	// Signaled asks for a completion on success. Failure always gives one.
 	Signaled Flags = 1 << 1
+	// Inline says that the CPU can read the segments at their addresses, so that a
+	// provider may copy small ones as they are posted, without checking their keys.
+	Inline Flags = 1 << 3
 	// Lazy says that nobody is waiting, so the acknowledgement may be shared with later ones.
 	Lazy Flags = 1 << 7
 )

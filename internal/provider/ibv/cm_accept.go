@@ -1,0 +1,136 @@
+//go:build linux && (amd64 || arm64) && !noverbs
+
+package ibv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/abi"
+)
+
+// A cmRequest is the listener's end of a connection.
+type cmRequest struct {
+	cmEndpoint
+	request cmEvent
+}
+
+// listenCM listens with the connection manager, and settles the port number.
+func (ln *listener) listenCM() error {
+	locals := []netip.Addr{ln.addr.Addr()}
+	if locals[0] == netip.IPv6Unspecified() {
+		locals = []netip.Addr{netip.IPv4Unspecified(), locals[0]}
+	}
+	for i, local := range locals {
+		err := ln.listenCMAt(local)
+		switch {
+		case errors.Is(err, unix.EADDRINUSE):
+			return fmt.Errorf("%w: another program listens on RDMA port %d (`rdma resource show cm_id` names it); "+
+				"stop that, or choose another port", provider.ErrAddrInUse, ln.addr.Port())
+		case err != nil && i == 0: // the second may fail, on a machine without IPv6
+			return err
+		}
+	}
+	return nil
+}
+
+func (ln *listener) listenCMAt(local netip.Addr) error {
+	id, err := newID()
+	if err != nil {
+		return err
+	}
+	manager.Lock()
+	id.requests = ln.incoming
+	manager.Unlock()
+	const on = int32(1)
+	err = errors.Join(
+		id.setTrafficClass(ln.opts.TrafficClass),
+		setOption(id, abi.RDMA_OPTION_ID, abi.RDMA_OPTION_ID_AFONLY, on),
+		setOption(id, abi.RDMA_OPTION_ID, abi.RDMA_OPTION_ID_REUSEADDR, on),
+	)
+	if err == nil {
+		err = id.bind(netip.AddrPortFrom(local, ln.addr.Port()))
+	}
+	if err == nil {
+		err = id.do(func(raw *abi.CMID) int32 { return rdmacm.listen(raw, backlog) })
+	}
+	if err != nil {
+		id.destroy()
+		return fmt.Errorf("listen with the RDMA connection manager: %w", err)
+	}
+	ln.ids = append(ln.ids, id)
+	ln.addr = netip.AddrPortFrom(ln.addr.Addr(), id.localAddr().Port())
+	return nil
+}
+
+// admit returns the endpoint for a request, or else rejects it and returns nil.
+func (ln *listener) admit(in incoming) provider.Endpoint {
+	p, err := in.id.port()
+	var attr *abi.PortAttr
+	if err == nil {
+		attr, err = p.query()
+	}
+	switch {
+	case err != nil:
+		ln.opts.Warn(fmt.Sprintf("cannot accept a connection from %v: %v", in.id.remoteAddr(), err))
+		in.id.turnAway("the listener cannot use its RDMA device")
+		return nil
+	case ln.opts.Device != "" && !slices.Contains(ln.ports, p):
+		in.id.turnAway("the listener does not serve the RDMA device that has this address")
+		return nil
+	}
+	link := p.describe()
+	link.Local, link.Remote, link.MTU = in.id.localAddr(), in.id.remoteAddr(), in.id.pathMTU(attr)
+	link.PrivateData = padded(in.privateData, provider.MaxDialData)
+	if carried := mtuBytes(attr.ActiveMTU); link.MTU > carried {
+		ln.warnedNarrow.Do(func() {
+			ln.opts.Warn(fmt.Sprintf("%v chose RDMA MTU %d, but %v carries only %d, so larger operations will fail; "+
+				"give both links one MTU", link.Remote.Addr(), link.MTU, p, carried))
+		})
+	}
+	return &cmRequest{cmEndpoint{endpoint{port: p, opts: ln.opts, link: link}, in.id}, in.cmEvent}
+}
+
+func (id *cmID) turnAway(reason string) {
+	id.reject([]byte(reason))
+	id.destroy()
+}
+
+// reject always sends data, by which an iWARP dialer knows that somebody listens.
+func (id *cmID) reject(privateData []byte) {
+	data := padded(privateData, provider.MaxRejectData)
+	_ = id.do(func(raw *abi.CMID) int32 { return rdmacm.reject(raw, &data[0], uint8(len(data))) })
+}
+
+func (r *cmRequest) Reject(privateData []byte) { r.id.reject(privateData) }
+
+func (r *cmRequest) Establish(ctx context.Context, given provider.QP, privateData []byte) error {
+	qp, err := r.check(given, privateData, provider.MaxAcceptData)
+	if err != nil {
+		return err
+	}
+	on := r.terms(r.request.readsSent, r.request.readsTaken)
+	if err := r.start(qp, on); err != nil {
+		return err
+	}
+	if err := r.offer(rdmacm.accept, qp, on, privateData); err != nil {
+		return fmt.Errorf("%w (%w)", errWithdrawn, err)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, r.opts.PeerTimeout, errUnconfirmed)
+	defer cancel()
+	switch event, err := r.id.next(ctx); {
+	case err != nil:
+		return err
+	case event.kind == abi.RDMA_CM_EVENT_ESTABLISHED:
+		return r.markEstablished(qp, r.awaitEnd)
+	case event.kind == abi.RDMA_CM_EVENT_DISCONNECTED: // so it did connect, and may have sent data
+		return r.markEstablished(qp, r.confirmEnd)
+	}
+	return errWithdrawn
+}

@@ -1,0 +1,109 @@
+//go:build linux && (amd64 || arm64) && !noverbs
+
+package ibv
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/abi"
+)
+
+// Reasons in a REJ (IBTA 12.6.7.2).
+const (
+	rejectedNoResources = 3
+	rejectedTimeout     = 4
+	rejectedNoService   = 8
+	rejectedMTU         = 26
+	rejectedByProgram   = 28
+)
+
+type cmDialer struct{ cmEndpoint }
+
+func newCMDialer(ctx context.Context, p *port, local netip.Addr, peer netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {
+	attr, err := p.active()
+	if err != nil {
+		return nil, err
+	}
+	id, err := route{p, local, peer, opts}.resolve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	link := p.describe()
+	link.Local, link.Remote, link.MTU = id.localAddr(), peer, id.pathMTU(attr)
+	return &cmDialer{cmEndpoint{endpoint{port: p, opts: opts, link: link}, id}}, nil
+}
+
+func (*cmDialer) Reject([]byte) {}
+
+func (d *cmDialer) Establish(ctx context.Context, given provider.QP, privateData []byte) error {
+	qp, err := d.check(given, privateData, provider.MaxDialData)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, d.opts.PeerTimeout, d.silence())
+	defer cancel()
+	if err := d.offer(rdmacm.connect, qp, d.terms(maxReads, maxReads), privateData); err != nil {
+		return fmt.Errorf("send a connection request from %v: %w", d.port, err)
+	}
+	reply, err := d.id.next(ctx)
+	if err != nil {
+		return err
+	}
+	if reply.kind != abi.RDMA_CM_EVENT_CONNECT_RESPONSE && reply.kind != abi.RDMA_CM_EVENT_ESTABLISHED {
+		return d.explain(reply)
+	}
+	d.updateLink(func(link *provider.Link) { link.PrivateData = padded(reply.privateData, provider.MaxAcceptData) })
+	if err := d.start(qp, d.terms(reply.readsSent, reply.readsTaken)); err != nil {
+		return err
+	}
+	if d.port.iwarp {
+		qp.probe() // the listener may not send until we have (RFC 5044, 7.1.2)
+	} else if err := d.id.do(rdmacm.establish); err != nil {
+		return fmt.Errorf("%w (%w)", errWithdrawn, err)
+	}
+	return d.markEstablished(qp, d.awaitEnd)
+}
+
+func (d *cmDialer) silence() error {
+	need := "is on this fabric"
+	if d.port.iwarp {
+		need = fmt.Sprintf("has an iWARP device and lets in TCP port %d", d.link.Remote.Port())
+	} else if d.port.ethernet {
+		need = "has a RoCE device or a soft listener, and lets in UDP port 4791"
+	}
+	return fmt.Errorf("%w %v after %v; check that the host %s", provider.ErrTimeout, d.port, d.opts.PeerTimeout, need)
+}
+
+// explain says why a request got no reply.
+func (d *cmDialer) explain(event cmEvent) error {
+	switch {
+	case event.kind == abi.RDMA_CM_EVENT_UNREACHABLE:
+		return d.silence()
+	case event.kind == abi.RDMA_CM_EVENT_DEVICE_REMOVAL:
+		return d.port.explainRemoval()
+	case event.kind != abi.RDMA_CM_EVENT_REJECTED:
+		return fmt.Errorf("%w: the connection manager of %v failed the request with event %d (%w)",
+			provider.ErrProtocol, d.port, event.kind, unix.Errno(max(event.status, -event.status)))
+	}
+	link := d.Link()
+	switch reason := event.status; {
+	// iWARP has no reasons: only data tells a program's refusal from a closed port.
+	case reason == rejectedByProgram, d.port.iwarp && len(event.privateData) > 0:
+		return &provider.RejectedError{PrivateData: padded(event.privateData, provider.MaxRejectData)}
+	case reason == rejectedNoService, d.port.iwarp:
+		return refusal(link.Remote.Port())
+	case reason == rejectedNoResources, reason == rejectedTimeout:
+		return errWithdrawn
+	case reason == rejectedMTU:
+		return fmt.Errorf("%w: the peer cannot use RDMA MTU %d; give both links one MTU, or set a lower Config.MTU",
+			provider.ErrProtocol, link.MTU)
+	default:
+		return fmt.Errorf("%w: the peer's connection manager rejected the request with reason %d",
+			provider.ErrProtocol, reason)
+	}
+}

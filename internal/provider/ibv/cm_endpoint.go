@@ -1,0 +1,91 @@
+//go:build linux && (amd64 || arm64) && !noverbs
+
+package ibv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+	"unsafe"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/abi"
+)
+
+// disconnectWait bounds the wait for a peer to confirm a disconnection.
+const disconnectWait = 500 * time.Millisecond
+
+// A cmEndpoint is what dialers and requests have in common, when the connection
+// manager connects them.
+type cmEndpoint struct {
+	endpoint
+	id *cmID
+}
+
+// offer sends a request or a reply with send, which is rdma_connect or rdma_accept.
+func (ep *cmEndpoint) offer(send func(*abi.CMID, *abi.ConnParam) int32, qp *queuePair, on terms, privateData []byte) error {
+	const peerRetries = 7 // the usual; a peer that is Verbena chooses its own
+	param := &abi.ConnParam{
+		QP: qp.number, ReadsSent: on.readsSent, ReadsTaken: on.readsTaken, FlowControl: 1,
+		Retries: peerRetries, RNRRetries: rnrForever,
+		PrivateData: unsafe.SliceData(privateData), PrivateLen: uint8(len(privateData)),
+	}
+	var pin runtime.Pinner
+	pin.Pin(param.PrivateData)
+	defer pin.Unpin()
+	return ep.id.do(func(raw *abi.CMID) int32 { return send(raw, param) })
+}
+
+// start connects qp. On iWARP that is the driver's job, once TCP is up.
+func (ep *cmEndpoint) start(qp *queuePair, on terms) error {
+	if ep.port.iwarp {
+		return qp.start(ep.Link(), on)
+	}
+	steps, err := ep.id.transitions()
+	if err != nil {
+		return fmt.Errorf("%w (%w)", errWithdrawn, err)
+	}
+	return qp.start(ep.Link(), on, steps...)
+}
+
+// awaitEnd returns when the connection is over, having failed qp if it was not our doing.
+func (ep *cmEndpoint) awaitEnd(qp *queuePair) {
+	for {
+		event, err := ep.id.next(context.Background())
+		switch {
+		case err != nil:
+			return
+		case event.kind == abi.RDMA_CM_EVENT_DEVICE_REMOVAL:
+			ep.port.removed.Store(true)
+			qp.abort(ep.port.explainRemoval())
+			return
+		case event.kind == abi.RDMA_CM_EVENT_DISCONNECTED, event.kind == abi.RDMA_CM_EVENT_REJECTED:
+			ep.confirmEnd(qp)
+			return
+		}
+	}
+}
+
+func (ep *cmEndpoint) confirmEnd(qp *queuePair) {
+	qp.peerDisconnected()
+	_ = ep.id.do(rdmacm.disconnect)
+}
+
+func (ep *cmEndpoint) Close() error {
+	qp, over := ep.markClosed()
+	if qp != nil { // iWARP's manager must not be told to disconnect while it connects
+		qp.Fail()
+		// The kernel repeats the request only while the identifier exists.
+		if ep.id.do(rdmacm.disconnect) == nil && !errors.Is(qp.Err(), provider.ErrTimeout) {
+			select {
+			case <-over:
+			case <-time.After(disconnectWait):
+			}
+		}
+	}
+	ep.id.destroy()
+	<-over
+	return nil
+}

@@ -1,0 +1,62 @@
+//go:build linux && (amd64 || arm64) && !noverbs
+
+package ibv
+
+import (
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/abi"
+	"github.com/verbena-rdma/verbena/internal/roce/work"
+)
+
+// complete turns a completion from cq into done, and reports whether it is for
+// the program to see.
+func (qp *queuePair) complete(cq *completionQueue, wc *abi.WC, done *work.Completion) bool {
+	isRecv := tag(wc.ID)&recvTag != 0
+	outcome := statusOf(wc, isRecv)
+	if outcome != work.Success && qp.Err() == nil {
+		qp.diagnose(cq, wc, outcome)
+	}
+
+	qp.mu.Lock()
+	var request posted
+	var ok bool
+	if isRecv {
+		request, ok = qp.recvs.retire(tag(wc.ID))
+	} else {
+		request, ok = qp.sends.retire(tag(wc.ID))
+	}
+	if request.probe {
+		qp.keepalive.probing = false
+	} else {
+		qp.keepalive.busy = true
+	}
+	qp.mu.Unlock()
+
+	*done = work.Completion{ID: request.id, QP: qp.number, Op: request.op, Status: outcome}
+	if isRecv && outcome == work.Success {
+		putReceived(done, wc)
+	}
+	return ok && !request.probe
+}
+
+// statusOf gives a failed receive this end's view. rxe reports what it told the sender.
+func statusOf(wc *abi.WC, isRecv bool) work.Status {
+	switch outcome := work.Status(wc.Status); {
+	case isRecv && outcome == work.RemoteInvalidRequest:
+		return work.LocalLength
+	case isRecv && outcome == work.RemoteAccess:
+		return work.LocalAccess
+	default:
+		return outcome
+	}
+}
+
+func putReceived(done *work.Completion, wc *abi.WC) {
+	done.Len, done.Op = wc.Len, work.Opcode(wc.Opcode)
+	done.With = work.With(wc.Flags) & (work.WithImm | work.WithInvalidate)
+	switch done.With {
+	case work.WithImm:
+		done.Imm = networkOrder(wc.Imm)
+	case work.WithInvalidate:
+		done.Imm = wc.Imm
+	}
+}

@@ -1,0 +1,105 @@
+//go:build linux && (amd64 || arm64) && !noverbs
+
+package ibv
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/abi"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/byhand"
+)
+
+// A handEndpoint is what dialers and requests have in common, when they connect by
+// hand. Their TCP connection stays open, and its end is the disconnection.
+type handEndpoint struct {
+	endpoint
+	attr *abi.PortAttr
+	tcp  net.Conn // a dialer's is set under mu, by Establish
+}
+
+// offer describes this end in a request or a reply.
+func (ep *handEndpoint) offer(t byhand.Type, qp *queuePair, gids []byhand.GID, privateData []byte) *byhand.Message {
+	var random [4]byte
+	_, _ = rand.Read(random[:]) // never fails
+	return &byhand.Message{
+		Type: t, QP: qp.number, PSN: binary.BigEndian.Uint32(random[:]) & byhand.Max24, LID: ep.attr.LID,
+		MTU: ep.Link().MTU, Reads: ep.port.reads(), GIDs: gids, Data: privateData,
+	}
+}
+
+// start connects qp, from our GID to the peer's.
+func (ep *handEndpoint) start(qp *queuePair, ours, theirs *byhand.Message, from gid, to byhand.GID) error {
+	link := ep.Link()
+	path := provider.Path{
+		Remote: to.Addr, RemoteLID: theirs.LID, RemoteQP: theirs.QP, LocalPSN: ours.PSN, RemotePSN: theirs.PSN, MTU: link.MTU,
+	}
+	return qp.follow(path, from, link, ep.terms(theirs.Reads, theirs.Reads))
+}
+
+// exchange sends m and returns the answer.
+func (ep *handEndpoint) exchange(ctx context.Context, m *byhand.Message) (*byhand.Message, error) {
+	if err := byhand.Write(ep.tcp, m); err != nil {
+		return nil, errWithdrawn
+	}
+	return receive(ctx, ep.tcp)
+}
+
+// receive reads a message. If ctx ends, so does the use of tcp.
+func receive(ctx context.Context, tcp net.Conn) (*byhand.Message, error) {
+	stop := context.AfterFunc(ctx, func() { _ = tcp.SetReadDeadline(time.Now()) })
+	m, err := byhand.Read(tcp)
+	switch {
+	case !stop():
+		return nil, context.Cause(ctx)
+	case hungUp(err):
+		return nil, errWithdrawn
+	}
+	return m, err
+}
+
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, unix.ECONNRESET)
+}
+
+// awaitEnd takes a silent TCP connection for no sign of anything: it may cross
+// another network than RDMA does.
+func (ep *handEndpoint) awaitEnd(qp *queuePair) {
+	if _, err := ep.tcp.Read(make([]byte, 1)); err == nil || hungUp(err) {
+		qp.peerDisconnected()
+	}
+}
+
+func (ep *handEndpoint) Close() error {
+	qp, over := ep.markClosed()
+	if qp != nil {
+		qp.Fail()
+	}
+	if ep.tcp != nil { // settled, now that the endpoint is closed
+		_ = ep.tcp.Close()
+	}
+	<-over
+	return nil
+}
+
+// cappedMTU returns the port's MTU, or limit if that is set and lower.
+func cappedMTU(attr *abi.PortAttr, limit int) int {
+	if mtu := mtuBytes(attr.ActiveMTU); limit == 0 || mtu < limit {
+		return mtu
+	}
+	return limit
+}
+
+func addrPortOf(addr net.Addr) netip.AddrPort {
+	tcp, _ := addr.(*net.TCPAddr)
+	return netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
+}

@@ -1,0 +1,109 @@
+//go:build linux && (amd64 || arm64) && !noverbs
+
+package ibv
+
+import (
+	"context"
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/abi"
+)
+
+const (
+	// checksPerTimeout makes an idle connection's failure at most a fifth late.
+	checksPerTimeout = 16
+
+	// ackTimeUnit times a power of two is how long a device waits before it retries.
+	ackTimeUnit   = 4096 * time.Nanosecond
+	maxAckTimeout = 31
+	maxTries      = 7 // 8 is a retry count of 7, which rxe takes as for ever
+)
+
+// retryPolicy returns the shortest acknowledgement timeout, and the number of
+// retries, with which a device gives up on a silent peer after about patience.
+func retryPolicy(patience time.Duration) (ackTimeout, retries uint8) {
+	ackTimeout = 1 // 0 is for ever
+	for ackTimeout < maxAckTimeout && maxTries*(ackTimeUnit<<ackTimeout) < patience {
+		ackTimeout++
+	}
+	each := ackTimeUnit << ackTimeout
+	tries := min(max(patience.Round(each)/each, 1), maxTries)
+	return ackTimeout, uint8(tries - 1)
+}
+
+// A keepalive gives the device something to retry on an idle connection, and
+// notices failures when nobody polls. The queue pair's lock guards it.
+type keepalive struct {
+	timer    *time.Timer
+	interval time.Duration
+	busy     bool // the program's work has completed since the last check
+	probing  bool
+}
+
+func (k *keepalive) stop() {
+	if k.timer != nil {
+		k.timer.Stop()
+	}
+}
+
+// keepAlive starts the checks, once the peer is known to be connected.
+func (qp *queuePair) keepAlive(patience time.Duration) {
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	if k := &qp.keepalive; qp.err == nil && patience > 0 {
+		k.interval = patience / checksPerTimeout
+		k.timer = time.AfterFunc(k.interval, qp.check)
+	}
+}
+
+func (qp *queuePair) check() {
+	qp.mu.Lock()
+	k := &qp.keepalive
+	busy := k.busy
+	k.busy = false
+	if qp.err == nil {
+		k.timer.Reset(k.interval)
+	}
+	qp.mu.Unlock()
+	if !busy {
+		qp.drain()
+		qp.probe()
+	}
+}
+
+// probe posts a WRITE of nothing, which needs no key and which the peer's program
+// never sees, unless the last one is still on its way.
+func (qp *queuePair) probe() {
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	if qp.err != nil || qp.keepalive.probing {
+		return
+	}
+	q := &qp.sends
+	q.chain[0] = abi.SendWR{
+		ID: uint64(q.nextTag()), SGEs: address(&q.sges[0]), Opcode: abi.IBV_WR_RDMA_WRITE, Flags: abi.IBV_SEND_SIGNALED,
+	}
+	if taken, _ := q.submit(1); taken == 1 {
+		q.posted.Push(posted{probe: true})
+		qp.keepalive.probing = true
+	}
+}
+
+// reachPeer returns once the peer's device has acknowledged a probe.
+func (qp *queuePair) reachPeer(ctx context.Context) error {
+	qp.probe()
+	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
+		qp.sendCQ.drain()
+		qp.mu.Lock()
+		probing, err := qp.keepalive.probing, qp.err
+		qp.mu.Unlock()
+		if err != nil || !probing {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(pause):
+		}
+	}
+}

@@ -1,0 +1,132 @@
+//go:build linux && (amd64 || arm64) && !noverbs
+
+package ibv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+)
+
+// backlog bounds the requests that await Next, of each kind.
+const backlog = 256
+
+// A listener takes requests from the connection manager, and by hand over TCP.
+type listener struct {
+	addr  netip.AddrPort
+	opts  provider.Options
+	ports []*port
+
+	ids      []*cmID
+	incoming chan incoming
+	tcp      net.Listener // may be nil
+	greeted  chan *handRequest
+
+	ctx          context.Context // ends with the listener
+	stop         context.CancelFunc
+	workers      sync.WaitGroup
+	warnedNarrow sync.Once
+}
+
+// Listen implements [provider.Provider].
+func (Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.Listener, error) {
+	ports, err := usablePorts(opts.Device)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := activeAmong(ports); err != nil {
+		if opts.Device != "" {
+			return nil, err
+		}
+		opts.Warn(fmt.Sprintf("no RDMA device can reach this listener yet: %v", err))
+	}
+	const triesForAnyPort = 8 // one that is free for RDMA may be taken for TCP
+	for tries := 1; ; tries++ {
+		ln := &listener{
+			addr: addr, opts: opts, ports: ports, incoming: make(chan incoming, backlog), greeted: make(chan *handRequest),
+		}
+		ln.ctx, ln.stop = context.WithCancel(context.Background())
+		if err = ln.bind(); err == nil {
+			return ln, nil
+		}
+		_ = ln.Close()
+		if addr.Port() != 0 || !errors.Is(err, provider.ErrAddrInUse) || tries == triesForAnyPort {
+			return nil, err
+		}
+	}
+}
+
+// bind opens both ways in. Either is enough, unless another listener has the port.
+func (ln *listener) bind() error {
+	anyPort := ln.addr.Port() == 0
+	byCM, cmErr := ln.wantsCM()
+	if byCM {
+		cmErr = ln.listenCM()
+	}
+	if errors.Is(cmErr, provider.ErrAddrInUse) {
+		return cmErr
+	}
+	// iWARP is itself TCP on this port, and cannot connect by hand.
+	if slices.ContainsFunc(ln.ports, func(p *port) bool { return p.iwarp }) && len(ln.ids) > 0 {
+		return nil
+	}
+	switch tcpErr := ln.listenTCP(); {
+	case tcpErr != nil && (len(ln.ids) == 0 || anyPort):
+		return errors.Join(cmErr, tcpErr)
+	case tcpErr != nil:
+		ln.opts.Warn(fmt.Sprintf("RDMA ports that have no IP address cannot reach this listener: %v", tcpErr))
+	case cmErr != nil:
+		ln.opts.Warn(fmt.Sprintf("only Verbena's dialers that name a device can reach this listener's RDMA devices: %v", cmErr))
+	}
+	return nil
+}
+
+// wantsCM reports whether the connection manager can take requests at the listener's address.
+func (ln *listener) wantsCM() (bool, error) {
+	if ln.addr.Addr().IsUnspecified() {
+		return true, nil
+	}
+	return served(ln.addr.Addr())
+}
+
+func (ln *listener) Addr() netip.AddrPort { return ln.addr }
+
+func (ln *listener) Next() (provider.Endpoint, error) {
+	for ln.ctx.Err() == nil {
+		select {
+		case in := <-ln.incoming:
+			if request := ln.admit(in); request != nil {
+				return request, nil
+			}
+		case request := <-ln.greeted:
+			return request, nil
+		case <-ln.ctx.Done():
+		}
+	}
+	return nil, net.ErrClosed
+}
+
+func (ln *listener) Close() error {
+	ln.stop()
+	if ln.tcp != nil {
+		_ = ln.tcp.Close()
+	}
+	for _, id := range ln.ids {
+		id.destroy()
+	}
+	ln.workers.Wait()
+	for {
+		select {
+		case in := <-ln.incoming:
+			in.id.turnAway(busyReason)
+		default:
+			return nil
+		}
+	}
+}

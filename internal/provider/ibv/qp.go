@@ -1,0 +1,135 @@
+//go:build linux && (amd64 || arm64) && !noverbs
+
+package ibv
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/abi"
+)
+
+// inlineSizes are tried in turn, as no query tells a device's limit. More than 64
+// bytes would double the locked memory of a ConnectX's send queue.
+var inlineSizes = [...]uint32{64, 32, 0}
+
+var serials atomic.Uint32
+
+type queuePair struct {
+	port           *port
+	raw            *abi.QP
+	number         uint32
+	serial         uint32 // unlike the number, not reused while old completions linger
+	cfg            provider.QPConfig
+	sendCQ, recvCQ *completionQueue
+	maxInline      uint64
+	closeOnce      sync.Once
+
+	mu        sync.Mutex
+	sends     workQueue[abi.SendWR]
+	recvs     workQueue[abi.RecvWR]
+	link      provider.Link
+	connected bool
+	keepalive keepalive
+	err       error
+	closed    bool
+}
+
+func (pd *domain) NewQP(cfg provider.QPConfig) (provider.QP, error) {
+	p := pd.port
+	sendCQ, sendOK := cfg.SendCQ.(*completionQueue)
+	recvCQ, recvOK := cfg.RecvCQ.(*completionQueue)
+	switch {
+	case !sendOK || !recvOK || sendCQ.port != p || recvCQ.port != p:
+		return nil, fmt.Errorf("a queue pair on %v needs completion queues on %[1]v", p)
+	case max(cfg.SendDepth, cfg.RecvDepth) > p.limits.MaxDepth || cfg.MaxSegments > p.limits.MaxSegments:
+		return nil, fmt.Errorf("%w: %v allows a depth of %d and %d segments",
+			provider.ErrUnsupported, p, p.limits.MaxDepth, p.limits.MaxSegments)
+	}
+	qp := &queuePair{port: p, serial: serials.Add(1), cfg: cfg, sendCQ: sendCQ, recvCQ: recvCQ, link: p.describe()}
+	if err := qp.create(pd); err != nil {
+		return nil, fmt.Errorf("make a queue pair of depths %d and %d on %v: %w",
+			cfg.SendDepth, cfg.RecvDepth, p, explainShortage(err))
+	}
+	qp.makeQueues()
+	p.locked(func() { p.qps[qp] = struct{}{} })
+	if err := errors.Join(sendCQ.add(qp), recvCQ.add(qp), qp.initialize()); err != nil {
+		_ = qp.Close()
+		return nil, err
+	}
+	return qp, nil
+}
+
+func (qp *queuePair) create(pd *domain) (err error) {
+	segments := uint32(max(qp.cfg.MaxSegments, 1))
+	for _, inline := range inlineSizes {
+		attr := abi.QPInitAttr{
+			Type: abi.IBV_QPT_RC, SendCQ: qp.sendCQ.raw, RecvCQ: qp.recvCQ.raw,
+			MaxSendWR: uint32(qp.cfg.SendDepth + 1), MaxRecvWR: uint32(max(qp.cfg.RecvDepth, 1)),
+			MaxSendSGE: segments, MaxRecvSGE: segments, MaxInline: inline,
+		}
+		if qp.raw, err = create(func() *abi.QP { return verbs.createQP(pd.raw, &attr) }); err == nil {
+			qp.number, qp.maxInline = qp.raw.Number, uint64(attr.MaxInline)
+		}
+		if !errors.Is(err, unix.EINVAL) {
+			break
+		}
+	}
+	return err
+}
+
+func (qp *queuePair) Number() uint32 { return qp.number }
+
+// Stats has nothing to tell: devices count by port, not by queue pair.
+func (*queuePair) Stats() provider.Stats { return provider.Stats{} }
+
+func (qp *queuePair) Err() error {
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	return qp.err
+}
+
+func (qp *queuePair) describe() provider.Link {
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	return qp.link
+}
+
+// drain takes in whatever the device has completed, without waiting for a Poll.
+func (qp *queuePair) drain() {
+	qp.sendCQ.drain()
+	if qp.recvCQ != qp.sendCQ {
+		qp.recvCQ.drain()
+	}
+}
+
+func (qp *queuePair) Close() (err error) {
+	qp.closeOnce.Do(func() { err = qp.destroy() })
+	return err
+}
+
+func (qp *queuePair) destroy() error {
+	qp.mu.Lock()
+	qp.stop(net.ErrClosed)
+	qp.closed = true
+	qp.mu.Unlock()
+
+	p := qp.port
+	qp.sendCQ.remove(qp)
+	qp.recvCQ.remove(qp)
+	p.locked(func() { delete(p.qps, qp) })
+	err := status(func() int32 { return verbs.destroyQP(qp.raw) })
+	qp.drain() // the rest of the flush would take others' room
+	qp.sends.free()
+	qp.recvs.free()
+	if err != nil {
+		return fmt.Errorf("close a queue pair on %v: %w", p, err)
+	}
+	return nil
+}

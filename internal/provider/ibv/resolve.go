@@ -1,0 +1,53 @@
+//go:build linux && (amd64 || arm64) && !noverbs
+
+package ibv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+)
+
+// forcedByHand lets tests take that path on ports that have an address.
+func forcedByHand() bool { return os.Getenv("VERBENA_VERBS") == "byhand" }
+
+// Resolve implements [provider.Provider]. It uses the connection manager where IP
+// leads to the peer through a port, and else connects a named device by hand.
+func (Provider) Resolve(ctx context.Context, peer netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {
+	if peer.Addr().IsMulticast() {
+		return nil, errors.New("a multicast address cannot be dialed")
+	}
+	ports, err := usablePorts(opts.Device)
+	if err != nil {
+		return nil, err
+	}
+	up, err := activeAmong(ports)
+	if err != nil {
+		return nil, err
+	}
+	p, local, err := sourceFor(peer.Addr(), ports)
+	if p != nil {
+		if _, err := p.active(); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case p != nil && forcedByHand():
+		return newHandDialer(p, peer, opts)
+	case p != nil:
+		return newCMDialer(ctx, p, local, peer, opts)
+	case err != nil && (opts.Device == "" || up[0].iwarp):
+		return nil, err
+	case opts.Device != "" || forcedByHand():
+		return newHandDialer(up[0], peer, opts) // which needs no connection manager
+	}
+	return nil, fmt.Errorf("%w: the route to %v leaves by no RDMA device, and this machine has %s; "+
+		"dial the peer's address on that network, or name a device with -d or Config.Device",
+		unix.ENETUNREACH, peer.Addr(), describePorts(survey()))
+}

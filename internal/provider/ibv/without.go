@@ -1,0 +1,28 @@
+//go:build !linux || !(amd64 || arm64) || noverbs
+
+package ibv
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+)
+
+var errLeftOut = fmt.Errorf("%w: this build has no verbs provider, which needs Linux on amd64 or arm64 "+
+	"and no noverbs build tag", provider.ErrUnsupported)
+
+// Resolve implements [provider.Provider].
+func (Provider) Resolve(context.Context, netip.AddrPort, provider.Options) (provider.Endpoint, error) {
+	return nil, errLeftOut
+}
+
+// Listen implements [provider.Provider].
+func (Provider) Listen(netip.AddrPort, provider.Options) (provider.Listener, error) {
+	return nil, errLeftOut
+}
+
+func served(netip.Addr) (bool, error) { return false, errLeftOut }
+
+func checkUsable(string) error { return errLeftOut }
