@@ -90,7 +90,8 @@ func (r *requester) pause(now mono.Time, asked time.Duration) {
 	if rec.rnrs++; rec.rnrs == 1 {
 		rec.rnrSince = now
 	}
-	rec.paused, rec.single, rec.probeDue, rec.timeouts = true, true, false, 0
+	rec.paused, rec.single = true, true
+	rec.wentBack, rec.probeDue, rec.timeouts, rec.probedUpTo = false, false, 0, 0
 	r.rewind()
 	r.setDeadline(now, max(asked, min(now.Sub(rec.rnrSince)/4, maxRNRWait)))
 }
@@ -110,7 +111,7 @@ func (r *requester) expire(now mono.Time) {
 	switch {
 	case now.Sub(rec.waitingSince) >= r.qp.cfg.Timeout && rec.timeouts >= minTries:
 		r.fail(r.oldest.seq, work.RetryExceeded)
-	case rec.timeouts == 0 && r.oldest.seq < rec.probedUpTo:
+	case rec.timeouts == 0 && r.oldest.seq < rec.probedUpTo && !rec.wentBack:
 		r.goBack(now) // the last probe brought some progress, but the rest is lost
 	default:
 		rec.timeouts++

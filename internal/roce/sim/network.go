@@ -1,0 +1,167 @@
+// Package sim runs the protocol over faulty links in virtual time. A seed fixes
+// everything that happens, so a failure can be replayed.
+package sim
+
+import (
+	"bytes"
+	"container/heap"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/roce/rc"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+)
+
+const traceLines = 60
+
+// A Link is what a path does to packets. Each fault is a probability per packet.
+type Link struct {
+	Delay                             time.Duration
+	Loss, Duplicate, Reorder, Corrupt float64
+}
+
+// A Network joins nodes by one kind of link, which may be changed as it runs.
+type Network struct {
+	Link Link
+
+	form    wire.Form
+	random  *rand.Rand
+	now     mono.Time
+	nodes   []*Node
+	flights flights
+	sent    uint64
+	batch   wire.Batch
+	trace   []traced
+}
+
+// A Node is one socket's worth of queue pairs.
+type Node struct {
+	Addr      netip.AddrPort
+	Scheduler rc.Scheduler
+	QPs       map[uint32]*rc.QP
+	// Discarded counts arrivals that were malformed, corrupt or for no queue pair.
+	Discarded int
+}
+
+// New returns a network with no nodes.
+func New(seed uint64, form wire.Form, link Link) *Network {
+	return &Network{Link: link, form: form, random: rand.New(rand.NewPCG(seed, 0)), now: mono.Time(time.Hour)}
+}
+
+// Now returns the virtual time.
+func (n *Network) Now() mono.Time { return n.now }
+
+// AddNode adds a node at addr.
+func (n *Network) AddNode(addr netip.Addr) *Node {
+	node := &Node{Addr: netip.AddrPortFrom(addr, wire.Port), QPs: make(map[uint32]*rc.QP)}
+	n.nodes = append(n.nodes, node)
+	return node
+}
+
+// NewLink returns a link for queue pairs from one node to another.
+func (n *Network) NewLink(from, to *Node, window int) *rc.Link {
+	return rc.NewLink(wire.NewFlow(n.form, from.Addr, to.Addr, 64), window)
+}
+
+// RunUntil runs until done reports true, and returns true, or until limit has passed.
+func (n *Network) RunUntil(limit time.Duration, done func() bool) bool {
+	end := n.now.Add(limit)
+	for !done() {
+		next := end
+		for _, node := range n.nodes {
+			n.transmit(node)
+			next = min(next, node.Scheduler.Deadline())
+		}
+		if len(n.flights) > 0 {
+			next = min(next, n.flights[0].arrives)
+		}
+		if n.now = max(n.now, next); n.now >= end {
+			return done()
+		}
+		for len(n.flights) > 0 && n.flights[0].arrives <= n.now {
+			f, _ := heap.Pop(&n.flights).(*flight)
+			n.deliver(f)
+		}
+		for _, node := range n.nodes {
+			node.Scheduler.Expire(n.now)
+		}
+	}
+	return true
+}
+
+// RunFor runs for d.
+func (n *Network) RunFor(d time.Duration) { n.RunUntil(d, func() bool { return false }) }
+
+func (n *Network) transmit(node *Node) {
+	for node.Scheduler.HasOutput() {
+		node.Scheduler.Fill(n.now, &n.batch)
+		for _, train := range n.batch.Trains() {
+			for packet := range slices.Chunk(bytes.Join(train.Parts, nil), train.Stride) {
+				n.launch(train.Flow, packet)
+			}
+		}
+		n.batch.Reset()
+	}
+}
+
+func (n *Network) launch(flow *wire.Flow, packet []byte) {
+	happens := func(p float64) bool { return p > 0 && n.random.Float64() < p }
+	for again := true; again; again = happens(n.Link.Duplicate) {
+		if happens(n.Link.Loss) {
+			n.note("lost", flow.Src, packet)
+			continue
+		}
+		n.sent++
+		f := &flight{arrives: n.now.Add(n.Link.Delay), order: n.sent, src: flow.Src, dst: flow.Dst, packet: packet}
+		if happens(n.Link.Reorder) {
+			f.arrives += mono.Time(1 + n.random.Int64N(int64(4*n.Link.Delay+1)))
+		}
+		if happens(n.Link.Corrupt) {
+			f.packet = slices.Clone(packet)
+			f.packet[n.random.IntN(len(packet))] ^= 1 << n.random.IntN(8)
+		}
+		heap.Push(&n.flights, f)
+	}
+}
+
+func (n *Network) deliver(f *flight) {
+	node := n.nodes[slices.IndexFunc(n.nodes, func(node *Node) bool { return node.Addr == f.dst })]
+	flow := wire.NewFlow(n.form, f.src, f.dst, 1)
+	var p wire.Packet
+	if p.Parse(f.packet) {
+		if _, ok := flow.Check(f.packet, 0); ok && node.QPs[p.DestQP] != nil {
+			n.note("arrived", f.src, f.packet)
+			node.QPs[p.DestQP].Receive(n.now, &p)
+			return
+		}
+	}
+	n.note("discarded", f.src, f.packet)
+	node.Discarded++
+}
+
+type traced struct {
+	at     mono.Time
+	fate   string
+	src    netip.AddrPort
+	packet []byte
+}
+
+func (n *Network) note(fate string, src netip.AddrPort, packet []byte) {
+	n.trace = append(n.trace[max(0, len(n.trace)-traceLines):], traced{n.now, fate, src, packet})
+}
+
+// Trace describes the latest packets.
+func (n *Network) Trace() string {
+	var b strings.Builder
+	for _, t := range n.trace {
+		var p wire.Packet
+		p.Parse(t.packet)
+		fmt.Fprintf(&b, "%12v %v %s: %v\n", t.at.Sub(mono.Time(time.Hour)), t.src.Addr(), t.fate, &p)
+	}
+	return b.String()
+}
