@@ -77,7 +77,7 @@ func (qp *QP) fillKeepalive(out *wire.Batch) bool {
 		return true
 	}
 	p := Probe(qp.cfg.RemoteQP, qp.req.psn(qp.req.oldest.seq), nil)
-	qp.alive.due = !qp.emit(out, &p, true)
+	qp.alive.due = !qp.emit(out, &qp.link.lone, &p, true)
 	return !qp.alive.due
 }
 

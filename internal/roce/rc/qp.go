@@ -148,7 +148,7 @@ func (qp *QP) Receive(now mono.Time, p *wire.Packet) {
 // peer does not take what was delivered for lost.
 func (qp *QP) Fail(out *wire.Batch) {
 	if qp.state == connected {
-		qp.resp.acknowledge(out)
+		qp.resp.acknowledge(out, &qp.link.lone)
 	}
 	qp.flush()
 }
@@ -189,12 +189,12 @@ func (qp *QP) complete(c work.Completion, receive bool) {
 
 // emit adds p to out and reports whether it fitted. Unless the payload is
 // stable, it is copied.
-func (qp *QP) emit(out *wire.Batch, p *wire.Packet, stable bool) (ok bool) {
+func (qp *QP) emit(out *wire.Batch, flow *wire.Flow, p *wire.Packet, stable bool) (ok bool) {
 	p.DestQP = qp.cfg.RemoteQP
 	if stable {
-		ok = out.Add(&qp.link.Flow, qp.number, p)
+		ok = out.Add(flow, qp.number, p)
 	} else {
-		ok = out.AddCopy(&qp.link.Flow, qp.number, p)
+		ok = out.AddCopy(flow, qp.number, p)
 	}
 	if ok {
 		qp.Stats.PacketsSent++

@@ -14,7 +14,8 @@ const (
 	lossMemory             = time.Second
 
 	// minTries keeps us from blaming the peer when this process was the one stopped.
-	minTries = 3
+	minTries   = 3
+	maxBackoff = 12 // doublings
 	// maxRNRWait bounds how far a long stall stretches the wait that the peer asked for.
 	maxRNRWait = 50 * time.Millisecond
 )
@@ -26,8 +27,11 @@ type recovery struct {
 
 	wentBack     bool // to oldest, so more signs of the same loss are ignored
 	repeatedUpTo seq
+	stalls       stalls
 
-	timeouts   int // since the last progress
+	timeouts int // since the last progress
+	// backoff outlasts progress, until a round trip is timed: the path may have slowed.
+	backoff    int
 	probeDue   bool
 	probedUpTo seq // what had been sent at the last timeout
 
@@ -52,8 +56,14 @@ func (r *requester) timeout(now mono.Time) time.Duration {
 	if now < r.recovery.lossyUntil {
 		floor = lossyFloor
 	}
-	timeout := r.rtt.timeout(floor)
-	return min(timeout<<min(r.recovery.timeouts, 16), max(timeout, r.qp.cfg.Timeout/16))
+	timeout := r.qp.link.rtt.timeout(floor)
+	return min(timeout<<r.recovery.backoff, max(timeout, r.qp.cfg.Timeout/16))
+}
+
+// lost handles a loss that the peer has shown. Such a path is lossy rather than slow.
+func (r *requester) lost(now mono.Time) {
+	r.recovery.backoff = 0
+	r.goBack(now)
 }
 
 // goBack repeats everything from oldest on, with a smaller window.
@@ -63,6 +73,7 @@ func (r *requester) goBack(now mono.Time) {
 		return
 	}
 	rec.wentBack, rec.repeatedUpTo, rec.probedUpTo, rec.lossyUntil = true, r.sent, 0, now.Add(lossMemory)
+	rec.stalls.note(now, r.psn(r.oldest.seq), int(r.probeEnd()-r.oldest.seq), r.qp.link)
 	r.window.shrink()
 	r.restart()
 }
@@ -111,12 +122,13 @@ func (r *requester) expire(now mono.Time) {
 	switch {
 	case now.Sub(rec.waitingSince) >= r.qp.cfg.Timeout && rec.timeouts >= minTries:
 		r.fail(r.oldest.seq, work.RetryExceeded)
-	case rec.timeouts == 0 && r.oldest.seq < rec.probedUpTo && !rec.wentBack:
-		r.goBack(now) // the last probe brought some progress, but the rest is lost
+	case rec.timeouts == 0 && r.oldest.seq < rec.probedUpTo && !rec.wentBack && r.queue.At(0).Op.Fetches():
+		// A fetch's response says nothing of those after it, so probes would find them one by one.
+		r.goBack(now)
 	default:
 		rec.timeouts++
 		rec.probeDue, rec.probedUpTo = true, r.next.seq
-		r.rtt.cancel()
+		rec.backoff = min(rec.backoff+1, maxBackoff)
 		r.setDeadline(now, r.timeout(now))
 		r.qp.sched.wakeControl(r.qp)
 	}

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
@@ -93,7 +94,7 @@ func (r *responder) runAtomic(answer *reply, p *wire.Packet) bool {
 // replay answers a duplicate. A READ is served again, perhaps from its middle. An
 // atomic gets its saved result: running it again would add twice when only the
 // answer was lost. A duplicate that matches nothing is from long ago.
-func (r *responder) replay(p *wire.Packet) {
+func (r *responder) replay(now mono.Time, p *wire.Packet) {
 	mtu := r.qp.cfg.MTU
 	for i := range r.replies.Len() {
 		a := r.replies.At(i)
@@ -118,7 +119,10 @@ func (r *responder) replay(p *wire.Packet) {
 		if p.Migrated {
 			a.start = packet
 		}
-		r.nextReply = min(r.nextReply, i)
+		if p.PSN.Sub(r.replayed) <= 0 { // the peer has gone back, rather than on to its next request
+			r.stalls.note(now, p.PSN, 1, r.qp.link)
+		}
+		r.replayed, r.nextReply = p.PSN, min(r.nextReply, i)
 		r.qp.sched.wakeResponder(r.qp)
 		return
 	}
@@ -129,7 +133,8 @@ var readResponseOpcodes = [4]wire.Opcode{
 }
 
 // fill transmits responses for one turn.
-func (r *responder) fill(out *wire.Batch) outcome {
+func (r *responder) fill(now mono.Time, out *wire.Batch) outcome {
+	flow := r.qp.link.flow(now)
 	p := wire.Packet{Syndrome: wire.Acked}
 	for spent := 0; r.nextReply < r.replies.Len(); {
 		a := r.replies.At(r.nextReply)
@@ -146,7 +151,7 @@ func (r *responder) fill(out *wire.Batch) outcome {
 		}
 		// The owner may be writing this memory. If that spoiled the ICRC once, a copy cannot.
 		repeat := a.next < a.fresh
-		if !r.qp.emit(out, &p, !repeat) {
+		if !r.qp.emit(out, flow, &p, !repeat) {
 			return batchFull
 		}
 		a.next++

@@ -58,9 +58,9 @@ type requester struct {
 	unasked   int // charges since a packet last asked for an ACK
 	turnSpent int // charges in this turn on the link
 
-	rtt      roundTrip
-	deadline mono.Time // of the retransmit timer, or of the pause for RNR
-	recovery recovery
+	stopwatch stopwatch
+	deadline  mono.Time // of the retransmit timer, or of the pause for RNR
+	recovery  recovery
 }
 
 func (r *requester) connect() {
@@ -70,7 +70,7 @@ func (r *requester) connect() {
 		r.unit = cfg.Carry
 	}
 	r.window = newWindow(r.qp.link.window, r.unit)
-	r.rtt = newRoundTrip(cfg.RTT)
+	r.qp.link.rtt.guess(cfg.RTT)
 	r.deadline = mono.Never
 }
 
@@ -138,7 +138,7 @@ func (r *requester) inFlight() int { return int(r.next.volume - r.oldest.volume)
 func (r *requester) rewind() {
 	r.qp.sched.release(r.qp.link, r.inFlight())
 	r.next, r.nextOp, r.nextFetch = r.oldest, 0, 0
-	r.rtt.cancel() // an answer could now be to either copy
+	r.stopwatch.cancel()
 }
 
 // retire moves oldest up to s, and completes the operations that lie before it.
@@ -166,7 +166,10 @@ func (r *requester) retire(now mono.Time, s seq) {
 	}
 	r.qp.sched.release(r.qp.link, inFlight-r.inFlight())
 	r.window.grow(int(r.oldest.volume - before))
-	r.rtt.acknowledged(now, s)
+	if rtt, ok := r.stopwatch.answered(now, s); ok {
+		r.qp.link.rtt.measure(rtt)
+		r.recovery.backoff = 0
+	}
 	r.progressed(now)
 	if !r.failIfFaulty() && r.next.seq < r.posted.seq {
 		r.qp.sched.wakeSender(r.qp)

@@ -99,6 +99,20 @@ func TestATimeoutRepeatsOnePacketFirst(t *testing.T) {
 	s.want("but it was lost", wire.WriteLast, 3)
 }
 
+func TestLostFetchesAreNotProbedOneByOne(t *testing.T) {
+	s := newScript(t, wide, func(c *rc.Config) { c.ReadsSent = 3 })
+	for range 3 {
+		s.post(work.FetchAdd, make([]byte, 8))
+	}
+	s.drain()
+	s.waitForOutput()
+	s.want("the probe", wire.FetchAdd, 0)
+	s.send(wire.Packet{Op: wire.AtomicAck, PSN: psn(0)})
+	s.waitForOutput()
+	s.want("then all the rest", wire.FetchAdd, 1)
+	s.want("", wire.FetchAdd, 2)
+}
+
 func TestSilenceFailsAndFlushesInOrder(t *testing.T) {
 	s := newScript(t, wide)
 	s.post(work.Send, nil)

@@ -30,6 +30,8 @@ type responder struct {
 
 	replies   fifo.Queue[reply] // to the latest READs and atomics
 	nextReply int               // those before it have nothing to send
+	replayed  wire.PSN          // where the latest repeat began
+	stalls    stalls
 
 	owed   wire.Syndrome // the acknowledgement to send, or zero
 	silent bool          // after a NAK, until the expected packet comes
@@ -45,7 +47,7 @@ func (r *responder) receive(now mono.Time, p *wire.Packet) {
 	case ahead < 0 && p.Op.Has(wire.IsSend|wire.IsWrite):
 		r.oweAck(now, p.AckReq)
 	case ahead < 0:
-		r.replay(p)
+		r.replay(now, p)
 	case !r.silent:
 		// One NAK for a gap: the sender's whole window follows the missing packet.
 		r.nak(wire.NAKSequence)
@@ -196,7 +198,7 @@ func (r *responder) refuse(syndrome wire.Syndrome, status work.Status) {
 
 // acknowledge sends what is owed, and reports whether the batch had room. It
 // waits behind responses, which the peer would otherwise take for lost.
-func (r *responder) acknowledge(out *wire.Batch) bool {
+func (r *responder) acknowledge(out *wire.Batch, flow *wire.Flow) bool {
 	if r.owed == 0 || r.nextReply < r.replies.Len() {
 		return true
 	}
@@ -204,7 +206,7 @@ func (r *responder) acknowledge(out *wire.Batch) bool {
 	if r.owed == wire.Acked {
 		p.PSN = r.expected.Add(-1)
 	}
-	if !r.qp.emit(out, &p, true) {
+	if !r.qp.emit(out, flow, &p, true) {
 		return false
 	}
 	r.owed = 0

@@ -44,7 +44,7 @@ func (r *requester) receiveAck(now mono.Time, s seq) {
 	// answers a repeated packet: those are acknowledged with the newest PSN.
 	responseLost := !r.acknowledge(now, s+1) && r.oldest.seq >= rec.repeatedUpTo
 	if (onlyTheProbe || responseLost) && r.qp.state == connected {
-		r.goBack(now)
+		r.lost(now)
 	}
 }
 
@@ -55,7 +55,7 @@ func (r *requester) receiveNAK(now mono.Time, s seq, syndrome wire.Syndrome) {
 	case syndrome.IsRNR() && all:
 		r.pause(now, syndrome.RNRDelay())
 	case syndrome.IsRNR(), syndrome == wire.NAKSequence:
-		r.goBack(now)
+		r.lost(now)
 	case syndrome == wire.NAKInvalidRequest:
 		r.fail(s, work.RemoteInvalidRequest)
 	case syndrome == wire.NAKRemoteAccess:
@@ -69,7 +69,7 @@ func (r *requester) receiveNAK(now mono.Time, s seq, syndrome wire.Syndrome) {
 // the PSN alone: after a repeat, peers differ in which they call First or Last.
 func (r *requester) receiveData(now mono.Time, s seq, p *wire.Packet) {
 	if s > r.oldest.seq && !r.acknowledge(now, s) {
-		r.goBack(now)
+		r.lost(now)
 		return
 	}
 	op := r.queue.At(0)

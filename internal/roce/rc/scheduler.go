@@ -12,20 +12,6 @@ import (
 // lazyAckDelay is how long an acknowledgement that nobody asked for may wait for company.
 const lazyAckDelay = 250 * time.Microsecond
 
-// A Link is the way to one peer socket. Its queue pairs share one window,
-// because they share that socket's buffer, and take turns.
-type Link struct {
-	Flow wire.Flow
-
-	window, inFlight int
-	senders          fifo.Queue[*QP]
-	scheduled        bool
-	pulse            pulse
-}
-
-// NewLink returns a link that keeps at most window bytes in flight.
-func NewLink(flow wire.Flow, window int) *Link { return &Link{Flow: flow, window: window} }
-
 // queues is the set of a scheduler's lists that a queue pair is on.
 type queues uint8
 
@@ -113,15 +99,19 @@ func (s *Scheduler) HasOutput() bool { return s.HasData() || s.control.Len() > 0
 // Acknowledgements go last: one sent ahead of a reply would delay it.
 func (s *Scheduler) Fill(now mono.Time, out *wire.Batch) {
 	for room := true; room && s.HasData(); {
-		room = s.fillExpress(now, out) && s.fillResponder(out) && s.fillLink(now, out)
+		room = s.fillExpress(now, out) && s.fillResponder(now, out) && s.fillLink(now, out)
 	}
 	for s.control.Len() > 0 {
 		qp := *s.control.At(0)
-		if qp.state == connected && !(qp.req.fillProbe(out) && qp.fillKeepalive(out) && qp.resp.acknowledge(out)) {
+		if qp.state == connected && !qp.fillControl(now, out) {
 			return
 		}
 		dequeue(&s.control, inControl)
 	}
+}
+
+func (qp *QP) fillControl(now mono.Time, out *wire.Batch) (room bool) {
+	return qp.req.fillProbe(out) && qp.fillKeepalive(out) && qp.resp.acknowledge(out, qp.link.flow(now))
 }
 
 // fillExpress keeps a ping from waiting behind bulk transfers, by lending lone
@@ -146,7 +136,7 @@ func (s *Scheduler) fillExpress(now mono.Time, out *wire.Batch) (room bool) {
 	return true
 }
 
-func (s *Scheduler) fillResponder(out *wire.Batch) (room bool) {
+func (s *Scheduler) fillResponder(now mono.Time, out *wire.Batch) (room bool) {
 	if s.responders.Len() == 0 {
 		return true
 	}
@@ -154,7 +144,7 @@ func (s *Scheduler) fillResponder(out *wire.Batch) (room bool) {
 	if qp.state != connected {
 		return true
 	}
-	result := qp.resp.fill(out)
+	result := qp.resp.fill(now, out)
 	if result != nothingMore {
 		s.wakeResponder(qp)
 	}

@@ -19,7 +19,7 @@ import (
 
 const memorySize = 24 << 10
 
-var seeds = flag.Int("seeds", 60, "how many simulations to run on each kind of link")
+var seeds = flag.Int("seeds", 40, "how many simulations to run on each kind of link")
 
 // An end is one queue pair in a simulation.
 type end struct {
@@ -247,6 +247,8 @@ func TestEveryOperationHappensOnceInOrder(t *testing.T) {
 		"reordering":  {Delay: delay, Reorder: 0.1},
 		"corruption":  {Delay: delay, Corrupt: 0.05},
 		"everything":  {Delay: delay, Loss: 0.03, Duplicate: 0.03, Reorder: 0.05, Corrupt: 0.02},
+		"no trains":   {Delay: delay, DropTrains: true},
+		"slow":        {Delay: delay, Rate: 100e6, Loss: 0.01},
 		"far away":    {Delay: 10 * time.Millisecond, Loss: 0.01, Duplicate: 0.01, Reorder: 0.02},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -29,6 +29,7 @@ const (
 // fill transmits requests, while the link has less than linkLimit in flight.
 func (r *requester) fill(now mono.Time, out *wire.Batch, linkLimit int) outcome {
 	link := r.qp.link
+	flow := link.flow(now)
 	var p wire.Packet
 	for r.next.seq < r.posted.seq {
 		op := r.queue.At(r.nextOp)
@@ -55,7 +56,7 @@ func (r *requester) fill(now mono.Time, out *wire.Batch, linkLimit int) outcome 
 		mayWait := min(ownRoom, linkRoom) < r.unit || r.recovery.single ||
 			r.turnSpent+charge >= turnBytes && link.senders.Len() > 1
 		p.AckReq = mayWait || r.wantsAck(op, end, charge)
-		if !r.qp.emit(out, &p, stable) {
+		if !r.qp.emit(out, flow, &p, stable) {
 			return batchFull
 		}
 		r.transmitted(now, op, end, charge, p.AckReq)
@@ -167,7 +168,7 @@ func (r *requester) transmitted(now mono.Time, op *operation, end seq, charge in
 	} else {
 		r.sent = end
 		if asked {
-			r.rtt.start(now, r.next.seq)
+			r.stopwatch.start(now, r.next.seq)
 		}
 	}
 	r.next = mark{end, r.next.volume + int64(charge)}
@@ -181,21 +182,27 @@ func (r *requester) transmitted(now mono.Time, op *operation, end seq, charge in
 	}
 }
 
+// probeEnd returns the end of the PSNs that the oldest packet stands for.
+func (r *requester) probeEnd() seq {
+	if r.fetches.Len() > 0 && r.fetches.At(0).first <= r.oldest.seq {
+		return r.fetches.At(0).end
+	}
+	return r.oldest.seq + 1
+}
+
 // fillProbe repeats the oldest packet alone, if a timeout asked for that, and
 // reports whether the batch had room.
 func (r *requester) fillProbe(out *wire.Batch) bool {
 	if !r.recovery.probeDue {
 		return true
 	}
-	op, end := r.queue.At(0), r.oldest.seq+1
-	if op.Op == work.Read {
-		end = r.fetches.At(0).end
-	}
+	op, end := r.queue.At(0), r.probeEnd()
 	p := wire.Packet{AckReq: true}
-	if stable := r.build(&p, op, r.oldest.seq, end); !r.qp.emit(out, &p, stable) {
+	if stable := r.build(&p, op, r.oldest.seq, end); !r.qp.emit(out, &r.qp.link.lone, &p, stable) {
 		return false
 	}
 	r.qp.Stats.Retransmits += uint64(end - r.oldest.seq)
 	r.recovery.probeDue = false
+	r.stopwatch.cancel()
 	return true
 }

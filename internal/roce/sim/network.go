@@ -23,6 +23,10 @@ const traceLines = 60
 type Link struct {
 	Delay                             time.Duration
 	Loss, Duplicate, Reorder, Corrupt float64
+	// Rate, in bits per second, queues trains at their sender. Each arrives whole.
+	Rate float64
+	// DropTrains loses every train of more than one packet, as some drivers do.
+	DropTrains bool
 }
 
 // A Network joins nodes by one kind of link, which may be changed as it runs.
@@ -44,8 +48,8 @@ type Node struct {
 	Addr      netip.AddrPort
 	Scheduler rc.Scheduler
 	QPs       map[uint32]*rc.QP
-	// Discarded counts arrivals that were malformed, corrupt or for no queue pair.
-	Discarded int
+
+	busyUntil mono.Time
 }
 
 // New returns a network with no nodes.
@@ -101,15 +105,23 @@ func (n *Network) transmit(node *Node) {
 	for node.Scheduler.HasOutput() {
 		node.Scheduler.Fill(n.now, &n.batch)
 		for _, train := range n.batch.Trains() {
-			for packet := range slices.Chunk(bytes.Join(train.Parts, nil), train.Stride) {
-				n.launch(train.Flow, packet)
+			packets := bytes.Join(train.Parts, nil)
+			if n.Link.DropTrains && len(packets) > train.Stride {
+				continue
+			}
+			node.busyUntil = max(node.busyUntil, n.now)
+			if n.Link.Rate > 0 {
+				node.busyUntil += mono.Time(float64(8*len(packets)) / n.Link.Rate * float64(time.Second))
+			}
+			for packet := range slices.Chunk(packets, train.Stride) {
+				n.launch(node.busyUntil, train.Flow, packet)
 			}
 		}
 		n.batch.Reset()
 	}
 }
 
-func (n *Network) launch(flow *wire.Flow, packet []byte) {
+func (n *Network) launch(leaves mono.Time, flow *wire.Flow, packet []byte) {
 	happens := func(p float64) bool { return p > 0 && n.random.Float64() < p }
 	for again := true; again; again = happens(n.Link.Duplicate) {
 		if happens(n.Link.Loss) {
@@ -117,7 +129,7 @@ func (n *Network) launch(flow *wire.Flow, packet []byte) {
 			continue
 		}
 		n.sent++
-		f := &flight{arrives: n.now.Add(n.Link.Delay), order: n.sent, src: flow.Src, dst: flow.Dst, packet: packet}
+		f := &flight{arrives: leaves.Add(n.Link.Delay), order: n.sent, src: flow.Src, dst: flow.Dst, packet: packet}
 		if happens(n.Link.Reorder) {
 			f.arrives += mono.Time(1 + n.random.Int64N(int64(4*n.Link.Delay+1)))
 		}
@@ -141,7 +153,6 @@ func (n *Network) deliver(f *flight) {
 		}
 	}
 	n.note("discarded", f.src, f.packet)
-	node.Discarded++
 }
 
 type traced struct {
