@@ -51,8 +51,8 @@ type stalls struct {
 	lone, count int
 }
 
-// note records that transmission on l resumes from at, where one packet that got
-// through alone would gain lone PSNs.
+// note records that transmission on l resumes from at, where what travels alone
+// can gain lone PSNs.
 func (s *stalls) note(now mono.Time, at wire.PSN, lone int, l *Link) {
 	if gained := at.Sub(s.at); gained < 0 || gained > s.lone {
 		s.count = 0

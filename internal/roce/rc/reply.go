@@ -119,13 +119,24 @@ func (r *responder) replay(now mono.Time, p *wire.Packet) {
 		if p.Migrated {
 			a.start = packet
 		}
-		if p.PSN.Sub(r.replayed) <= 0 { // the peer has gone back, rather than on to its next request
-			r.stalls.note(now, p.PSN, 1, r.qp.link)
-		}
-		r.replayed, r.nextReply = p.PSN, min(r.nextReply, i)
+		r.noteRepeat(now, p.PSN, a)
+		r.nextReply = min(r.nextReply, i)
 		r.qp.sched.wakeResponder(r.qp)
 		return
 	}
+}
+
+// noteRepeat tells the link each time that the peer has gone back, as opposed to
+// on to its next repeated request.
+func (r *responder) noteRepeat(now mono.Time, at wire.PSN, a *reply) {
+	if !r.probed || at.Sub(r.replayed) <= 0 {
+		lone := 1
+		if a.end == 1 { // small answers are all repeated alone
+			lone = r.expected.Sub(at) + 1
+		}
+		r.stalls.note(now, at, lone, r.qp.link)
+	}
+	r.replayed, r.probed = at, true
 }
 
 var readResponseOpcodes = [4]wire.Opcode{
@@ -134,7 +145,6 @@ var readResponseOpcodes = [4]wire.Opcode{
 
 // fill transmits responses for one turn.
 func (r *responder) fill(now mono.Time, out *wire.Batch) outcome {
-	flow := r.qp.link.flow(now)
 	p := wire.Packet{Syndrome: wire.Acked}
 	for spent := 0; r.nextReply < r.replies.Len(); {
 		a := r.replies.At(r.nextReply)
@@ -151,6 +161,10 @@ func (r *responder) fill(now mono.Time, out *wire.Batch) outcome {
 		}
 		// The owner may be writing this memory. If that spoiled the ICRC once, a copy cannot.
 		repeat := a.next < a.fresh
+		flow := r.qp.link.flow(now)
+		if repeat && a.end == 1 { // perhaps for a probe, whose answer must get through
+			flow = &r.qp.link.lone
+		}
 		if !r.qp.emit(out, flow, &p, !repeat) {
 			return batchFull
 		}

@@ -35,6 +35,7 @@ type responder struct {
 
 	owed   wire.Syndrome // the acknowledgement to send, or zero
 	silent bool          // after a NAK, until the expected packet comes
+	probed bool          // the latest packet was a duplicate, so its answer travels alone too
 	doom   work.Status   // what fails the queue pair once the NAK has left
 }
 
@@ -42,9 +43,10 @@ func (r *responder) receive(now mono.Time, p *wire.Packet) {
 	switch ahead := p.PSN.Sub(r.expected); {
 	case r.doom != work.Success:
 	case ahead == 0:
-		r.silent = false
+		r.silent, r.probed = false, false
 		r.execute(now, p)
 	case ahead < 0 && p.Op.Has(wire.IsSend|wire.IsWrite):
+		r.probed = true
 		r.oweAck(now, p.AckReq)
 	case ahead < 0:
 		r.replay(now, p)
@@ -205,6 +207,9 @@ func (r *responder) acknowledge(out *wire.Batch, flow *wire.Flow) bool {
 	p := wire.Packet{Op: wire.Ack, PSN: r.expected, Syndrome: r.owed, MSN: r.msn}
 	if r.owed == wire.Acked {
 		p.PSN = r.expected.Add(-1)
+	}
+	if r.probed {
+		flow = &r.qp.link.lone
 	}
 	if !r.qp.emit(out, flow, &p, true) {
 		return false
