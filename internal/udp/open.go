@@ -31,16 +31,30 @@ func Open(addr netip.AddrPort, cfg Config) (Socket, error) {
 	return s, nil
 }
 
+func (cfg Config) bufferSize() int {
+	if cfg.Buffer <= 0 {
+		return defaultBuffer
+	}
+	return min(cfg.Buffer, maxBuffer)
+}
+
+// OpenGroup is like Open, but returns up to n sockets at the one address where
+// the system can. Each sender's datagrams all go to the same one, for as long as
+// none is closed.
+func OpenGroup(addr netip.AddrPort, cfg Config, n int) ([]Socket, error) {
+	first, err := Open(addr, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return extendGroup([]Socket{first}, cfg, n), nil
+}
+
 func open(addr netip.AddrPort, cfg Config) (Socket, error) {
 	ip, err := canonical(addr.Addr())
 	if err != nil {
 		return nil, err
 	}
 	addr = netip.AddrPortFrom(ip, addr.Port())
-	if cfg.Buffer <= 0 {
-		cfg.Buffer = defaultBuffer
-	}
-	cfg.Buffer = min(cfg.Buffer, maxBuffer)
 	if cfg.Portable {
 		return openPortable(addr, cfg)
 	}

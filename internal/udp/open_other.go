@@ -5,3 +5,5 @@ package udp
 import "net/netip"
 
 func openNative(addr netip.AddrPort, cfg Config) (Socket, error) { return openPortable(addr, cfg) }
+
+func extendGroup(group []Socket, _ Config, _ int) []Socket { return group }

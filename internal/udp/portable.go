@@ -43,7 +43,7 @@ func openPortable(addr netip.AddrPort, cfg Config) (Socket, error) {
 	}
 	listener := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
 		return withDescriptor(raw, func(fd descriptor) (err error) {
-			s.caps.ReceiveBuffer, err = prepare(fd, ip.Is6(), cfg.Buffer)
+			s.caps.ReceiveBuffer, err = prepare(fd, ip.Is6(), cfg.bufferSize())
 			return err
 		})
 	}}

@@ -44,12 +44,23 @@ func newDescriptor(is6 bool) (int, error) {
 }
 
 func openNative(addr netip.AddrPort, cfg Config) (Socket, error) {
+	s, err := openTuned(addr, cfg, false)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func openTuned(addr netip.AddrPort, cfg Config, reusePort bool) (*tunedSocket, error) {
 	fd, err := newDescriptor(addr.Addr().Is6())
 	if err != nil {
 		return nil, err
 	}
 	s := &tunedSocket{fd: fd, wildcard: addr.Addr().IsUnspecified()}
-	if err = s.configure(addr.Addr().Is6(), cfg); err == nil {
+	if err = s.configure(addr.Addr().Is6(), cfg); err == nil && reusePort {
+		err = s.reusePort()
+	}
+	if err == nil {
 		err = s.bind(addr)
 	}
 	if err == nil {
@@ -63,7 +74,7 @@ func openNative(addr netip.AddrPort, cfg Config) (Socket, error) {
 }
 
 func (s *tunedSocket) configure(is6 bool, cfg Config) error {
-	granted, err := prepare(s.fd, is6, cfg.Buffer)
+	granted, err := prepare(s.fd, is6, cfg.bufferSize())
 	if err != nil {
 		return err
 	}

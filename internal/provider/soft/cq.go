@@ -15,6 +15,7 @@ import (
 // runs the engines of its queue pairs on the caller's goroutine.
 type completionQueue struct {
 	wake    chan<- struct{}
+	lane    int // dials that complete here share a socket, and other queues' can run beside them
 	filled  atomic.Bool
 	engines atomic.Pointer[[]*engine] // the keys of counts
 
@@ -25,8 +26,8 @@ type completionQueue struct {
 }
 
 // NewCQ implements [provider.Device].
-func (*Device) NewCQ(_ int, wake chan<- struct{}) (provider.CQ, error) {
-	cq := &completionQueue{wake: wake, counts: make(map[*engine]int)}
+func (d *Device) NewCQ(_ int, wake chan<- struct{}) (provider.CQ, error) {
+	cq := &completionQueue{wake: wake, lane: int(d.queuesMade.Add(1) % (1 << 30)), counts: make(map[*engine]int)}
 	cq.engines.Store(new([]*engine))
 	return cq, nil
 }

@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"sync"
+	"sync/atomic"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/rc"
@@ -29,6 +30,7 @@ type Device struct {
 	cm      manager
 	// unattached has no socket. Its lock guards queue pairs that have no engine yet.
 	unattached engine
+	queuesMade atomic.Uint32
 
 	mu      sync.Mutex
 	numbers map[uint32]struct{} // of the queue pairs that exist

@@ -169,7 +169,7 @@ func (d *dialer) explain(direct, standard error) error {
 
 // attempt dials on one wire form.
 func (d *dialer) attempt(ctx context.Context, form wire.Form, qp *queuePair, psn wire.PSN, privateData []byte) (*answer, error) {
-	r, err := d.route(form)
+	r, err := d.route(form, qp.sendCQ.lane)
 	if err != nil {
 		return nil, err
 	}
@@ -183,10 +183,10 @@ func (d *dialer) attempt(ctx context.Context, form wire.Form, qp *queuePair, psn
 	return d.request(ctx, r, qp, psn, mtu, privateData)
 }
 
-func (d *dialer) route(form wire.Form) (route, error) {
+func (d *dialer) route(form wire.Form, lane int) (route, error) {
 	sockets := &d.device.sockets
 	if form == wire.Direct {
-		held, err := sockets.leaseDialer(d.local, d.opts.Tap)
+		held, err := sockets.leaseDialer(d.local, lane, d.opts.Tap)
 		return route{held, d.local, d.peer}, err
 	}
 	held, err := sockets.leaseRoCE(d.roceLocals(), d.opts.Tap)

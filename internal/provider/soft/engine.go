@@ -25,10 +25,7 @@ type engine struct {
 	form   wire.Form
 	window int // bytes that one peer may have in flight to this socket
 
-	owner    *sockets
-	filedAs  netip.AddrPort
-	leases   atomic.Int64
-	taps     taps
+	port     *port
 	messages chan *inboundMessage
 
 	driven atomic.Int64  // when a caller last ran the engine, as a mono.Time
@@ -60,9 +57,9 @@ type inboundMessage struct {
 	wire.Message
 }
 
-func startEngine(socket udp.Socket, owner *sockets, filedAs netip.AddrPort) *engine {
+func startEngine(socket udp.Socket, p *port) *engine {
 	e := &engine{
-		socket: socket, addr: socket.Addr(), caps: socket.Caps(), form: wire.Direct, owner: owner, filedAs: filedAs,
+		socket: socket, addr: socket.Addr(), caps: socket.Caps(), form: wire.Direct, port: p,
 		messages: make(chan *inboundMessage, maxMessages), resume: make(chan struct{}, 1),
 		qps: make(map[uint32]*queuePair), links: make(map[linkKey]*link),
 	}
@@ -74,7 +71,7 @@ func startEngine(socket udp.Socket, owner *sockets, filedAs netip.AddrPort) *eng
 	go e.runInBackground()
 	go func() {
 		for m := range e.messages {
-			owner.onMessage(m.via, &m.Message)
+			p.owner.onMessage(m.via, &m.Message)
 		}
 	}()
 	return e

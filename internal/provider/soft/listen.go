@@ -60,7 +60,7 @@ func (ln *listener) bindOwnPort() error {
 		locals = []netip.Addr{netip.IPv4Unspecified(), locals[0]}
 	}
 	for i, local := range locals {
-		held, err := ln.device.sockets.lease(netip.AddrPortFrom(local, ln.addr.Port()), ln.opts.Tap)
+		held, err := ln.device.sockets.leaseListener(netip.AddrPortFrom(local, ln.addr.Port()), ln.opts.Tap)
 		if i > 0 && err != nil && !errors.Is(err, provider.ErrAddrInUse) {
 			ln.addr = netip.AddrPortFrom(locals[0], ln.addr.Port())
 			break // a machine without IPv6
@@ -132,7 +132,7 @@ func (ln *listener) Close() error {
 
 // serves returns the listener's lease on the way that req came, if req is for it.
 func (ln *listener) serves(via route, req *wire.Message) (lease, bool) {
-	i := slices.IndexFunc(ln.leases, func(held lease) bool { return held.engine == via.engine })
+	i := slices.IndexFunc(ln.leases, func(held lease) bool { return held.engine.port == via.engine.port })
 	if i < 0 {
 		return lease{}, false
 	}
@@ -178,7 +178,7 @@ func (m *manager) request(via route, req *wire.Message) {
 			via.engine.count(&via.engine.stats.Stray)
 			return
 		}
-		via.lease = held
+		via.tap = held.tap
 		if r := ln.admit(via, req, &rej); r != nil {
 			ln.requests <- r
 			return

@@ -176,8 +176,12 @@ func (qp *queuePair) stop(e *engine, cause error) {
 
 func (qp *queuePair) Stats() provider.Stats {
 	e := qp.lock()
-	defer e.unlock()
-	stats, own := e.socketStats(), qp.rc.Stats
+	own := qp.rc.Stats
+	e.unlock()
+	var stats provider.Stats
+	if e.port != nil {
+		stats = e.port.stats()
+	}
 	stats.PacketsSent, stats.PacketsReceived = own.PacketsSent, own.PacketsReceived
 	stats.Retransmits, stats.Timeouts, stats.NotReady = own.Retransmits, own.Timeouts, own.RNRs
 	return stats

@@ -15,14 +15,14 @@ func (e *engine) receive(now mono.Time) (packets int) {
 	for i := range arrivals {
 		a := &arrivals[i]
 		e.setInbound(a)
-		tapped := e.taps.any.Load()
+		tapped := e.port.taps.any.Load()
 		var id uint16 // a sender's train counts its IPv4 IDs from zero
 		for data := a.Data; len(data) > 0; id++ {
 			datagram := data[:min(a.Stride, len(data))]
 			data = data[len(datagram):]
 			valid := e.validate(datagram, &id)
 			if tapped {
-				e.taps.showPacket(&e.inbound, datagram, id)
+				e.port.taps.showPacket(&e.inbound, datagram, id)
 			}
 			if valid {
 				e.deliver(now, &e.packet)

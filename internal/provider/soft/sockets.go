@@ -4,45 +4,81 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
-// sockets is a device's engines, by the address that each is bound to. One that
-// dialers share is filed under port 0.
+// maxLanes bounds the sockets, and so the cores, that serve one address.
+const maxLanes = 8
+
+// sockets is a device's ports.
 type sockets struct {
 	cfg       udp.Config
+	lanes     int
 	onMessage func(route, *wire.Message)
 
-	mu      sync.Mutex
-	engines map[netip.AddrPort]*engine
+	mu    sync.Mutex
+	ports map[portKey]*port
 }
 
-// A lease keeps an engine running, and a tap on it.
+// A portKey is the address that a port is bound to. Those that dialers share are
+// filed under port 0, one for each lane.
+type portKey struct {
+	addr netip.AddrPort
+	lane int
+}
+
+// A port is the engines at one UDP address. A listener's own port has one for each
+// lane, and the kernel sends each peer socket's packets to the same one, so they
+// all stay open together. UDP 4791 has only one, because a card's connection
+// messages and its data come from different ports.
+type port struct {
+	owner   *sockets
+	key     portKey
+	engines []*engine
+	leases  atomic.Int64
+	taps    taps
+}
+
+// A lease keeps an engine's port open, and a tap on it.
 type lease struct {
 	engine *engine
 	tap    *tap
 }
 
 func (s *sockets) init(cfg udp.Config, onMessage func(route, *wire.Message)) {
-	s.cfg, s.onMessage, s.engines = cfg, onMessage, make(map[netip.AddrPort]*engine)
+	s.cfg, s.onMessage, s.ports = cfg, onMessage, make(map[portKey]*port)
+	s.lanes = min(runtime.GOMAXPROCS(0), maxLanes)
 }
 
-// leaseDialer returns the socket that direct dials from local share.
-func (s *sockets) leaseDialer(local netip.Addr, see func([]byte)) (lease, error) {
+// leaseDialer returns the socket that direct dials from local share in one lane.
+func (s *sockets) leaseDialer(local netip.Addr, lane int, see func([]byte)) (lease, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.leaseLocked(netip.AddrPortFrom(local, 0), true, see)
+	return s.leaseLocked(portKey{netip.AddrPortFrom(local, 0), lane % s.lanes}, see)
 }
 
-// lease returns the socket at addr. Port 0 always makes a new one.
-func (s *sockets) lease(addr netip.AddrPort, see func([]byte)) (lease, error) {
+// leaseListener returns the port at addr. Port 0 always makes a new one.
+func (s *sockets) leaseListener(addr netip.AddrPort, see func([]byte)) (lease, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.leaseLocked(addr, addr.Port() != 0, see)
+	if addr.Port() == wire.Port {
+		return s.leaseLocked(portKey{addr: addr}, see)
+	}
+	p := s.ports[portKey{addr: addr}]
+	if p == nil || addr.Port() == 0 {
+		group, err := s.open(addr, s.lanes)
+		if err != nil {
+			return lease{}, err
+		}
+		p = s.start(portKey{addr: group[0].Addr()}, group)
+	}
+	return p.lease(see), nil
 }
 
 // leaseRoCE returns a socket on UDP 4791 at the first of locals that can be had.
@@ -50,47 +86,52 @@ func (s *sockets) lease(addr netip.AddrPort, see func([]byte)) (lease, error) {
 func (s *sockets) leaseRoCE(locals []netip.Addr, see func([]byte)) (held lease, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if all := netip.AddrPortFrom(wildcard(locals[0]), wire.Port); s.engines[all] != nil {
-		return s.leaseLocked(all, true, see)
+	if p := s.ports[portKey{addr: netip.AddrPortFrom(wildcard(locals[0]), wire.Port)}]; p != nil {
+		return p.lease(see), nil
 	}
 	for _, local := range locals {
-		if held, err = s.leaseLocked(netip.AddrPortFrom(local, wire.Port), true, see); !errors.Is(err, provider.ErrAddrInUse) {
+		held, err = s.leaseLocked(portKey{addr: netip.AddrPortFrom(local, wire.Port)}, see)
+		if !errors.Is(err, provider.ErrAddrInUse) {
 			break
 		}
 	}
 	return held, err
 }
 
-func (s *sockets) leaseLocked(addr netip.AddrPort, shared bool, see func([]byte)) (lease, error) {
-	e := s.engines[addr]
-	if e == nil || !shared {
-		socket, err := s.open(addr)
+func (s *sockets) leaseLocked(key portKey, see func([]byte)) (lease, error) {
+	p := s.ports[key]
+	if p == nil {
+		group, err := s.open(key.addr, 1)
 		if err != nil {
 			return lease{}, err
 		}
-		if !shared {
-			addr = socket.Addr()
-		}
-		e = startEngine(socket, s, addr)
-		s.engines[addr] = e
+		p = s.start(key, group)
 	}
-	e.leases.Add(1)
-	return lease{e, e.taps.add(see)}, nil
+	return p.lease(see), nil
 }
 
-func (s *sockets) open(addr netip.AddrPort) (udp.Socket, error) {
-	socket, err := udp.Open(addr, s.cfg)
+func (s *sockets) open(addr netip.AddrPort, lanes int) ([]udp.Socket, error) {
+	group, err := udp.OpenGroup(addr, s.cfg, lanes)
 	switch {
 	case errors.Is(err, udp.ErrInUse):
 		return nil, &portError{addr}
 	case err != nil:
 		return nil, err
-	case addr.Port() == wire.Port && !socket.Caps().KnownHeader:
-		_ = socket.Close()
+	case addr.Port() == wire.Port && !group[0].Caps().KnownHeader:
+		_ = group[0].Close()
 		return nil, fmt.Errorf("%w: standard RoCE over IPv4 needs control of the IP header, "+
 			"which this system does not give; use IPv6 or the direct wire form", provider.ErrUnsupported)
 	}
-	return socket, nil
+	return group, nil
+}
+
+func (s *sockets) start(key portKey, group []udp.Socket) *port {
+	p := &port{owner: s, key: key}
+	for _, socket := range group {
+		p.engines = append(p.engines, startEngine(socket, p))
+	}
+	s.ports[key] = p
+	return p
 }
 
 // A portError looks up the port's holder only if somebody reads it.
@@ -109,21 +150,43 @@ func wildcard(like netip.Addr) netip.Addr {
 	return netip.IPv6Unspecified()
 }
 
+func (p *port) lease(see func([]byte)) lease {
+	p.leases.Add(1)
+	return lease{p.engines[0], p.taps.add(see)}
+}
+
 // share returns another lease like l, which must be held.
 func (l lease) share() lease {
-	l.engine.leases.Add(1)
-	l.engine.taps.retain(l.tap)
+	l.engine.port.leases.Add(1)
+	l.engine.port.taps.retain(l.tap)
 	return l
 }
 
 func (l lease) release() {
-	e := l.engine
-	e.taps.release(l.tap)
-	s := e.owner
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if e.leases.Add(-1) == 0 {
-		delete(s.engines, e.filedAs)
-		e.close()
+	p := l.engine.port
+	p.taps.release(l.tap)
+	p.owner.mu.Lock()
+	defer p.owner.mu.Unlock()
+	if p.leases.Add(-1) == 0 {
+		delete(p.owner.ports, p.key)
+		for _, e := range p.engines {
+			e.close()
+		}
 	}
+}
+
+// stats returns the counts of packets that the port's sockets dropped.
+func (p *port) stats() (sum provider.Stats) {
+	for _, e := range p.engines {
+		e.mu.Lock()
+		stats := e.socketStats()
+		e.mu.Unlock()
+		sum.Malformed += stats.Malformed
+		sum.BadChecksum += stats.BadChecksum
+		sum.Stray += stats.Stray
+		sum.WrongSender += stats.WrongSender
+		sum.SocketDrops += stats.SocketDrops
+		sum.SendErrors += stats.SendErrors
+	}
+	return sum
 }

@@ -9,13 +9,13 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 )
 
-// A tap is a function that sees an engine's packets, while any lease asks for that.
+// A tap is a function that sees a port's packets, while any lease asks for that.
 type tap struct {
 	see   func(ipPacket []byte)
 	users int
 }
 
-// taps is an engine's taps.
+// taps is a port's taps.
 type taps struct {
 	any atomic.Bool
 

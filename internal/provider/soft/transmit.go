@@ -55,9 +55,9 @@ func (e *engine) send(trains []wire.Train) (oversize []wire.Train) {
 	}
 	for i := 0; i < len(trains); {
 		n, err := e.socket.Send(e.trains[i:])
-		if e.taps.any.Load() {
+		if e.port.taps.any.Load() {
 			for j := range n {
-				e.taps.showTrain(&trains[i+j])
+				e.port.taps.showTrain(&trains[i+j])
 			}
 		}
 		if i += n; err == nil {
