@@ -64,6 +64,7 @@ linters:
             - net/netip$
             - sync/atomic$
             - github.com/verbena-rdma/verbena/internal/roce
+            - github.com/verbena-rdma/verbena/internal/crc
             - github.com/verbena-rdma/verbena/internal/fifo
             - github.com/verbena-rdma/verbena/internal/mono
           deny:
@@ -78,7 +79,7 @@ linters:
 
         foundations:
           list-mode: strict
-          files: ["**/internal/{udp,fifo,mono,spin}/**", "!$test"]
+          files: ["**/internal/{udp,crc,fifo,mono,spin}/**", "!$test"]
           allow: [$gostd, golang.org/x/, github.com/verbena-rdma/verbena/internal/mono]
 
         host:

@@ -2,7 +2,8 @@ package wire
 
 import (
 	"encoding/binary"
-	"hash/crc32"
+
+	"github.com/verbena-rdma/verbena/internal/crc"
 )
 
 const (
@@ -74,14 +75,14 @@ func (b *Batch) add(f *Flow, owner uint32, p *Packet, borrow bool) bool {
 	if t == nil {
 		return false
 	}
-	crc := f.start(size, uint16(t.packets))
+	sum := f.start(size, uint16(t.packets))
 	t.packets++
 	t.size += size
 	b.size += size
 	if borrow {
 		header := b.extend(headerSize)
 		p.putHeader(header)
-		crc = crc32.Update(update(crc, header), crc32.IEEETable, p.Payload)
+		sum = crc.Update(update(sum, header), p.Payload)
 		b.closePart()
 		b.parts = append(b.parts, p.Payload)
 	} else {
@@ -89,9 +90,9 @@ func (b *Batch) add(f *Flow, owner uint32, p *Packet, borrow bool) bool {
 		be.PutUint32(body[len(body)-4:], 0) // the padding
 		p.putHeader(body[:headerSize])
 		copy(body[headerSize:], p.Payload)
-		crc = update(crc, body)
+		sum = update(sum, body)
 	}
-	binary.LittleEndian.PutUint32(b.extend(icrcSize), crc)
+	binary.LittleEndian.PutUint32(b.extend(icrcSize), sum)
 	return true
 }
 

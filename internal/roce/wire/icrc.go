@@ -5,6 +5,8 @@ import (
 	"hash/crc32"
 	"math/bits"
 	"net/netip"
+
+	"github.com/verbena-rdma/verbena/internal/crc"
 )
 
 // The ICRC is a CRC-32 of eight 0xff bytes, the IP and UDP headers and the
@@ -43,12 +45,7 @@ func maskedHeaderCRC(src, dst netip.AddrPort, n int, id uint16) uint32 {
 	}
 	be.PutUint16(h[len(h)-2:], 0xffff) // UDP checksum
 
-	// By hand, because hash/crc32 would move buf to the heap.
-	crc := ^uint32(0)
-	for _, b := range buf[:lead+len(h)] {
-		crc = crc32.IEEETable[byte(crc)^b] ^ crc>>8
-	}
-	return ^crc
+	return crc.Words(0, buf[:lead+len(h)])
 }
 
 func makeLengthTerms(addr netip.AddrPort) (terms lengthTable) {
@@ -98,20 +95,20 @@ func multiply(a, b uint32) (product uint32) {
 
 // start returns the CRC of what precedes the BTH, for a packet of n bytes.
 func (f *Flow) start(n int, id uint16) uint32 {
-	crc := f.seed ^ f.lengths[n/4]
+	sum := f.seed ^ f.lengths[n/4]
 	if f.hasID {
-		crc ^= idTerms[0][byte(id)] ^ idTerms[1][id>>8]
+		sum ^= idTerms[0][byte(id)] ^ idTerms[1][id>>8]
 	}
-	return crc
+	return sum
 }
 
-// update continues crc over bytes that begin with a BTH.
-func update(crc uint32, fromBTH []byte) uint32 {
+// update continues sum over bytes that begin with a BTH.
+func update(sum uint32, fromBTH []byte) uint32 {
 	variant := fromBTH[variantByte]
 	fromBTH[variantByte] = 0xff
-	crc = crc32.Update(crc, crc32.IEEETable, fromBTH)
+	sum = crc.Update(sum, fromBTH)
 	fromBTH[variantByte] = variant
-	return crc
+	return sum
 }
 
 // Check reports whether packet, which Parse accepted, has the right ICRC.

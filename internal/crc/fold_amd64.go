@@ -1,0 +1,42 @@
+package crc
+
+import (
+	"hash/crc32"
+
+	"golang.org/x/sys/cpu"
+)
+
+// hash/crc32 multiplies 512 bits at a time with AVX-512, and otherwise 128. Many
+// processors lack AVX-512 and can still multiply 256.
+var canFold = cpu.X86.HasAVX2 && !cpu.X86.HasAVX512VPCLMULQDQ && hasWideMultiply()
+
+// factors move 16 bytes forward by 128, 32 and 16 bytes without changing their CRC.
+var factors = [3][2]uint64{factorsFor(128), factorsFor(32), factorsFor(16)}
+
+// factorsFor returns the multipliers for the earlier and the later half of 16
+// bytes. A carry-less product of bit-reflected numbers comes out one bit short.
+func factorsFor(distance int) [2]uint64 {
+	power := func(n int) uint64 {
+		p := uint32(1 << 31)
+		for range n {
+			p = p>>1 ^ p&1*crc32.IEEE
+		}
+		return uint64(p) << 1
+	}
+	return [2]uint64{power(8*distance + 32), power(8*distance - 32)}
+}
+
+// fold continues crc over p, which is one or more whole blocks.
+func fold(crc uint32, p []byte) uint32 {
+	early, late := foldBlocks(^crc, p, &factors)
+	state := addWord(addWord(0, uint32(early)), uint32(early>>32))
+	return ^addWord(addWord(state, uint32(late)), uint32(late>>32))
+}
+
+// foldBlocks returns 16 bytes whose CRC state from zero is that of p from state.
+//
+//go:noescape
+func foldBlocks(state uint32, p []byte, factors *[3][2]uint64) (early, late uint64)
+
+// hasWideMultiply needs CPUID leaf 7, which AVX2 implies.
+func hasWideMultiply() bool
