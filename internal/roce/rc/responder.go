@@ -34,6 +34,7 @@ type responder struct {
 	stalls    stalls
 
 	owed   wire.Syndrome // the acknowledgement to send, or zero
+	acked  wire.PSN      // what it names, unless it is a NAK
 	silent bool          // after a NAK, until the expected packet comes
 	probed bool          // the latest packet was a duplicate, so its answer travels alone too
 	doom   work.Status   // what fails the queue pair once the NAK has left
@@ -47,7 +48,7 @@ func (r *responder) receive(now mono.Time, p *wire.Packet) {
 		r.execute(now, p)
 	case ahead < 0 && p.Op.Has(wire.IsSend|wire.IsWrite):
 		r.probed = true
-		r.oweAck(now, p.AckReq)
+		r.oweAck(now, r.duplicateAckPSN(p), p.AckReq)
 	case ahead < 0:
 		r.replay(now, p)
 	case !r.silent:
@@ -77,7 +78,19 @@ func (r *responder) execute(now mono.Time, p *wire.Packet) {
 		r.msn++
 	}
 	r.owed = 0 // a NAK that has not left is out of date
-	r.oweAck(now, p.AckReq)
+	r.oweAck(now, p.PSN, p.AckReq)
+}
+
+// duplicateAckPSN returns what the ACK of a repeated packet names: the newest PSN.
+// But if that is a READ's or an atomic's, rxe, known by its clear MigReq bit,
+// would complete the operation without its data.
+func (r *responder) duplicateAckPSN(p *wire.Packet) wire.PSN {
+	if n := r.replies.Len(); n > 0 && !p.Migrated {
+		if a := r.replies.At(n - 1); a.psn.Add(packetsFor(a.length, r.qp.cfg.MTU)) == r.expected {
+			return p.PSN
+		}
+	}
+	return r.expected.Add(-1)
 }
 
 // inSequence checks p's place in its message, and that only the last packet is short.
@@ -173,9 +186,10 @@ func (r *responder) completeReceive(op work.Opcode, last *wire.Packet) {
 	r.qp.complete(c, true)
 }
 
-// oweAck notes that everything so far must be acknowledged: at once if the peer
+// oweAck notes that everything up to psn must be acknowledged: at once if the peer
 // asked, and otherwise soon. A NAK that is waiting says as much, and more.
-func (r *responder) oweAck(now mono.Time, asked bool) {
+func (r *responder) oweAck(now mono.Time, psn wire.PSN, asked bool) {
+	r.acked = psn
 	if r.owed == 0 {
 		r.owed = wire.Acked
 	}
@@ -206,7 +220,7 @@ func (r *responder) acknowledge(out *wire.Batch, flow *wire.Flow) bool {
 	}
 	p := wire.Packet{Op: wire.Ack, PSN: r.expected, Syndrome: r.owed, MSN: r.msn}
 	if r.owed == wire.Acked {
-		p.PSN = r.expected.Add(-1)
+		p.PSN = r.acked
 	}
 	if r.probed {
 		flow = &r.qp.link.lone
