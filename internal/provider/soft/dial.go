@@ -79,7 +79,7 @@ func (d *dialer) Establish(ctx context.Context, given provider.QP, privateData [
 			narrow.do(func(c *cm.Conn) { c.Reject(wire.Message{Reason: wire.ReasonInvalidMTU, MTU: narrow.req.MTU / 2}) })
 			if a, err = d.request(ctx, narrow.route, qp, randomPSN(), narrow.req.MTU/2, privateData); err != nil {
 				err = fmt.Errorf("the path drops packets of RDMA MTU %d, so give both links one MTU or set a lower one; "+
-					"dialing again failed: %w", narrow.req.MTU, err)
+					"dialing again failed: %v", narrow.req.MTU, err) //nolint:errorlint // not the cause
 			}
 		}
 		narrow.close(true)
