@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 
@@ -211,7 +212,7 @@ func (s Slice) Bytes() []byte {
 	if s.region == nil || s.region.dmabuf != nil {
 		return nil
 	}
-	return s.region.buf[s.offset:][:s.length:s.length]
+	return slices.Clip(s.region.buf)[s.offset:][:s.length:s.length]
 }
 
 var errForeignRegion = fmt.Errorf("%w: the region belongs to another connection; share it through Config.Domain",
