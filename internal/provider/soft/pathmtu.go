@@ -83,9 +83,9 @@ func pause(ctx context.Context, d time.Duration) {
 // probePath checks that full packets reach the queue pair that a's REP named,
 // and returns the round-trip time if it learns that.
 func probePath(ctx context.Context, qp *queuePair, a *answer) (time.Duration, error) {
-	acked := make(chan struct{}, 1)
+	acked := make(chan struct{}, 16) // room for an answer to every probe
 	if err := qp.attach(a.route, func(p *wire.Packet) {
-		if p.Op == wire.Ack && len(acked) == 0 {
+		if p.Op == wire.Ack && len(acked) < cap(acked) {
 			acked <- struct{}{}
 		}
 	}); err != nil {
@@ -93,6 +93,7 @@ func probePath(ctx context.Context, qp *queuePair, a *answer) (time.Duration, er
 	}
 	wait := min(max(3*a.took, minProbeWait), maxProbeWait)
 	var rtt time.Duration
+	owed := 0 // answers to empty probes, which look like any other and may come late
 	answered := func(size, tries int) bool {
 		probe := rc.Probe(a.rep.QP, a.rep.StartPSN, make([]byte, size))
 		if size > 0 { // as long as the longest packet that this MTU gives
@@ -101,8 +102,15 @@ func probePath(ctx context.Context, qp *queuePair, a *answer) (time.Duration, er
 		for ; tries > 0 && ctx.Err() == nil && a.do(func(*cm.Conn) {}) == cm.Replied; tries-- {
 			start := time.Now()
 			a.route.send(&probe)
+			if size == 0 {
+				owed++
+			}
 			select {
 			case <-acked:
+				if owed--; size > 0 && owed >= 0 {
+					tries++
+					continue
+				}
 				rtt = time.Since(start)
 				return true
 			case <-time.After(wait):
