@@ -17,7 +17,7 @@ FAIL_ON_SKIP := awk '!/^=== (RUN|PAUSE|CONT)/ { print; fflush() } /^ *--- SKIP/ 
 # One package at a time: emulated guests need every core.
 LAB_TEST = go test -v -p 1 -count 1 -tags $(1) -timeout $(2) $(TESTFLAGS) $(LAB_PACKAGES) | $(FAIL_ON_SKIP)
 
-.PHONY: help build test race lint vet abi static fuzz interop interop-full
+.PHONY: help build test race lint vet abi static fuzz interop interop-full bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -67,3 +67,10 @@ interop: ## Test against Linux's RDMA stack in QEMU guests (needs root on Debian
 
 interop-full: ## The same, with the slow tests tagged interop_full
 	@$(call LAB_TEST,$(ALL_TAGS),60m)
+
+ROUNDS ?= 5
+
+# Run in the package's folder, go test shows output as it comes.
+bench: ## Compare speed with the peers and the ceiling (needs root; ROWS=regexp ROUNDS=5)
+	@go test -C benchmarks -tags interop -timeout 2h -rounds $(ROUNDS) -rows '$(value ROWS)' \
+		-save '$(CURDIR)/bin/bench.json' $(TESTFLAGS)

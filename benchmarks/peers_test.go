@@ -1,0 +1,88 @@
+//go:build interop
+
+package benchmarks
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/verbena-rdma/verbena/benchmarks/output"
+)
+
+// ucx is UCX as it comes, but on TCP: left to choose, it would use shared memory.
+func ucx(test string, size int, u unit) measurement { return ucxWith("UCX", test, size, u) }
+
+// tunedUCX has larger segments than the default 8 KiB, which makes bulk transfers two or three
+// times as fast.
+func tunedUCX(test string, size int) measurement {
+	return ucxWith("tuned UCX", test, size, gbps, "UCX_TCP_TX_SEG_SIZE=128k", "UCX_TCP_RX_SEG_SIZE=128k")
+}
+
+func ucxWith(name, test string, size int, u unit, env ...string) measurement {
+	env = append(env, "UCX_TLS=tcp", "UCX_NET_DEVICES=lo")
+	flags, messagesPerIteration := "", 1
+	switch {
+	case test == "ucp_get":
+		flags = "-O 16" // by default one read is in flight, which is ten times slower
+	case test == "ucp_put_bw" && u == gbps:
+		flags = fmt.Sprint("-O ", max(1, mib/size)) // more than 1 MiB in flight slows it, up to fivefold
+	case test == "tag_lat":
+		messagesPerIteration = 2
+	}
+	pilot := min(5000, max(100, 64*mib/size))
+	run := paced(pilot, messagesPerIteration, func(t *testing.T, p pair, iterations int) output.Figures {
+		port := freshPort()
+		p.startTCPServer(t, command("ucx_perftest", "-p %d", port).WithEnv(env...), port)
+		return p.runClient(t, command("ucx_perftest", "%s -p %d -t %s -s %d -n %d -w %d -f -v %s",
+			p.address, port, test, size, iterations, iterations/10, flags).WithEnv(env...), output.UCX)
+	})
+	return measurement{fmt.Sprintf("%s %s %s", name, test, sizeName(size)), u, loopback, run}
+}
+
+func libfabric(name, provider, endpoint string, size int) measurement {
+	run := paced(1000, 2, func(t *testing.T, p pair, iterations int) output.Figures {
+		port := freshPort()
+		flags := fmt.Sprintf("-p %s -e %s -d lo -S %d -I %d", provider, endpoint, size, iterations)
+		p.startTCPServer(t, command("fi_pingpong", "%s -B %d", flags, port), port)
+		return p.runClient(t, command("fi_pingpong", "%s -P %d %s", flags, port, p.address), output.Libfabric)
+	})
+	return measurement{"libfabric " + name + " (mean)", micros, loopback, run}
+}
+
+func lossyTCP(congestion string, size int) measurement {
+	return measurement{"TCP " + congestion, gbps, lossyLink, func(t *testing.T, p pair) output.Figures {
+		port := freshPort()
+		p.startTCPServer(t, command("iperf3", "-s -1 -p %d", port), port)
+		return p.runClient(t, command("iperf3", "-c %s -p %d -C %s -l %d -t %.0f --json",
+			p.address, port, congestion, size, lossyLink.duration().Seconds()), output.Iperf)
+	}}
+}
+
+func ceiling(name, flags string, u unit) measurement {
+	return measurement{"ceiling " + name, u, loopback, func(t *testing.T, p pair) output.Figures {
+		program := lab.Build(t, "./benchmarks/ceiling")
+		return p.runClient(t, command(program, "-duration %v %s", loopback.duration(), flags), output.Ceiling)
+	}}
+}
+
+// paced fits a peer that only counts iterations to the common duration, by its rate in the run
+// before. The first is a pilot, whose figures are dropped.
+func paced(pilot, messagesPerIteration int, run func(*testing.T, pair, int) output.Figures) func(*testing.T, pair) output.Figures {
+	var last output.Figures
+	return func(t *testing.T, p pair) output.Figures {
+		if last.MsgPerSecond == 0 {
+			last = run(t, p, pilot)
+		}
+		iterations := int(last.MsgPerSecond*loopback.duration().Seconds()) / messagesPerIteration
+		last = run(t, p, max(iterations, pilot))
+		return last
+	}
+}
+
+var portsUsed int
+
+// freshPort avoids the last server's port, which TIME_WAIT may hold. It stays below the ephemeral ones.
+func freshPort() int {
+	portsUsed++
+	return 20000 + portsUsed%10000
+}
