@@ -76,7 +76,7 @@ func (d *cmDialer) silence() error {
 	} else if d.port.ethernet {
 		need = "has a RoCE device or a soft listener, and lets in UDP port 4791"
 	}
-	return fmt.Errorf("%w %v after %v; check that the host %s", provider.ErrTimeout, d.port, d.opts.PeerTimeout, need)
+	return fmt.Errorf("%w on %v after %v; check that the host %s", provider.ErrTimeout, d.port, d.opts.PeerTimeout, need)
 }
 
 // explain says why a request got no reply.

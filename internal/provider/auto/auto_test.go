@@ -1,0 +1,132 @@
+package auto
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv"
+)
+
+// A fake is a provider that opens nothing, and notes how it was used.
+type fake struct {
+	ports    []ibv.Port
+	serves   bool
+	unusable error
+
+	used     *provider.Options
+	requests chan provider.Endpoint
+}
+
+func (f *fake) Ports() []ibv.Port               { return f.ports }
+func (f *fake) Serves(netip.Addr) (bool, error) { return f.serves, f.unusable }
+func (*fake) Addr() netip.AddrPort              { return netip.AddrPort{} }
+
+func (f *fake) Resolve(_ context.Context, _ netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {
+	f.used = &opts
+	return nil, f.unusable
+}
+
+func (f *fake) Listen(_ netip.AddrPort, opts provider.Options) (provider.Listener, error) {
+	if f.unusable != nil {
+		return nil, f.unusable
+	}
+	f.used, f.requests = &opts, make(chan provider.Endpoint)
+	return f, nil
+}
+
+func (f *fake) Next() (provider.Endpoint, error) {
+	if request, ok := <-f.requests; ok {
+		return request, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (f *fake) Close() error {
+	close(f.requests)
+	return nil
+}
+
+var (
+	rxe       = []ibv.Port{{Device: "rxe0", Number: 1, Active: true}}
+	bareCard  = []ibv.Port{{Device: "mlx5_0", Number: 1, Active: true, Hardware: true}}
+	card      = []ibv.Port{{Device: "mlx5_0", Number: 1, Active: true, Hardware: true, Addrs: []netip.Addr{cardAddr}}}
+	cardAddr  = netip.MustParseAddr("192.0.2.1")
+	errBroken = errors.New("no library")
+)
+
+// An outcome is which providers were used, the soft one with its wire form, and
+// what the user was told.
+type outcome struct{ used, warning, err string }
+
+func check(t *testing.T, name string, verbs fake, wire provider.Wire, want outcome, use func(*Provider, provider.Options) error) {
+	t.Helper()
+	var soft fake
+	var got outcome
+	opts := provider.Options{Wire: wire, Warn: func(message string) { got.warning += message }}
+	if err := use(&Provider{Soft: &soft, Verbs: &verbs}, opts); err != nil {
+		got.err = err.Error()
+	}
+	if soft.used != nil {
+		got.used = "soft/" + string(soft.used.Wire)
+	}
+	if verbs.used != nil {
+		got.used = strings.TrimSpace(got.used + " verbs")
+	}
+	has := func(text, part string) bool { return strings.Contains(text, part) && (text == "") == (part == "") }
+	if got.used != want.used || !has(got.warning, want.warning) || !has(got.err, want.err) {
+		t.Errorf("%s: got %+v, want %+v", name, got, want)
+	}
+}
+
+func TestDial(t *testing.T) {
+	for name, c := range map[string]struct {
+		verbs fake
+		wire  provider.Wire
+		want  outcome
+	}{
+		"no device":           {fake{}, "auto", outcome{used: "soft/auto"}},
+		"a device on the way": {fake{ports: card, serves: true}, "auto", outcome{used: "verbs"}},
+		"direct is soft's":    {fake{ports: card, serves: true}, "direct", outcome{used: "soft/direct"}},
+		"rxe elsewhere":       {fake{ports: rxe}, "auto", outcome{used: "soft/auto"}},
+		"a card elsewhere":    {fake{ports: card}, "auto", outcome{used: "soft/auto", warning: "network of 192.0.2.1"}},
+		"a card without IP":   {fake{ports: bareCard}, "auto", outcome{used: "soft/auto", warning: "-d mlx5_0:1"}},
+		"an unusable device":  {fake{ports: card, unusable: errBroken}, "auto", outcome{err: "no library; to do without"}},
+	} {
+		check(t, name, c.verbs, c.wire, c.want, func(p *Provider, opts provider.Options) error {
+			_, err := p.Resolve(t.Context(), netip.MustParseAddrPort("127.0.0.1:7174"), opts)
+			return err
+		})
+	}
+}
+
+func TestListen(t *testing.T) {
+	serving, broken := fake{ports: card, serves: true}, fake{ports: card, unusable: errBroken}
+	for name, c := range map[string]struct {
+		verbs fake
+		addr  string
+		wire  provider.Wire
+		want  outcome
+	}{
+		"no device":              {fake{}, "::", "auto", outcome{used: "soft/auto"}},
+		"loopback":               {serving, "127.0.0.1", "auto", outcome{used: "soft/auto"}},
+		"4791 is the device's":   {serving, "::", "auto", outcome{used: "soft/direct verbs"}},
+		"and so is roce":         {serving, "::", "roce", outcome{used: "verbs"}},
+		"direct is soft's":       {serving, "::", "direct", outcome{used: "soft/direct"}},
+		"a card without IP":      {fake{ports: bareCard}, "::", "auto", outcome{used: "soft/auto verbs"}},
+		"an unusable device":     {broken, "::", "auto", outcome{used: "soft/direct", warning: "soft provider only: no library"}},
+		"and at its own address": {broken, "192.0.2.1", "auto", outcome{err: "no library"}},
+	} {
+		check(t, name, c.verbs, c.wire, c.want, func(p *Provider, opts provider.Options) error {
+			ln, err := p.Listen(netip.AddrPortFrom(netip.MustParseAddr(c.addr), 7174), opts)
+			if err != nil {
+				return err
+			}
+			return ln.Close()
+		})
+	}
+}

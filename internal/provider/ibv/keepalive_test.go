@@ -1,0 +1,18 @@
+//go:build linux && (amd64 || arm64) && !noverbs
+
+package ibv
+
+import (
+	"testing"
+	"time"
+)
+
+func TestRetryPolicyGivesUpAtAboutThePatience(t *testing.T) {
+	for patience := 100 * time.Millisecond; patience < 10*time.Hour; patience += patience / 7 {
+		ackTimeout, retries := retryPolicy(patience)
+		total := time.Duration(retries+1) * (ackTimeUnit << ackTimeout)
+		if retries < 3 || retries > 6 || total < patience*7/8 || total > patience*8/7 {
+			t.Errorf("%v: timeout %d and %d retries take %v", patience, ackTimeout, retries, total)
+		}
+	}
+}

@@ -1,0 +1,81 @@
+//go:build linux && (amd64 || arm64) && !noverbs
+
+package ibv_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+func limitLockedMemory(t *testing.T, bytes uint64) {
+	t.Helper()
+	if os.Geteuid() == 0 {
+		t.Skip("root may lock any amount of memory")
+	}
+	var old unix.Rlimit
+	if err := errors.Join(unix.Getrlimit(unix.RLIMIT_MEMLOCK, &old),
+		unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: bytes, Max: old.Max})); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &old) })
+}
+
+func TestSixtyFourConnectionsFitEightMiB(t *testing.T) {
+	ln := listen(t, verbena.Config{})
+	limitLockedMemory(t, 8<<20)
+	var last *verbena.Conn
+	for range 64 / 2 { // both ends count here
+		a, b := connect(t, verbena.Config{}, ln)
+		if err := errors.Join(a.Send(t.Context(), []byte("a")), b.Send(t.Context(), []byte("b"))); err != nil {
+			t.Fatal(err)
+		}
+		last = a
+	}
+	// A card also locks its queues, which rxe does not: about 36 KiB on a ConnectX.
+	if strings.HasPrefix(last.Info().Device, "rxe") {
+		must(last.Alloc(64*36<<10, verbena.LocalOnly))(t)
+	}
+	_, err := last.Alloc(8<<20, verbena.LocalOnly)
+	for _, want := range []string{"8388608 bytes", "limit is 8192 KiB", "ulimit -l"} {
+		if !errors.Is(err, unix.ENOMEM) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q in it", err, want)
+		}
+	}
+}
+
+func TestMappedFile(t *testing.T) {
+	a, b := connect(t, verbena.Config{}, listen(t, verbena.Config{}))
+	const text = "from a file"
+	name := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	file := must(os.Open(name))(t)
+	defer file.Close()
+	mapped := must(unix.Mmap(int(file.Fd()), 0, len(text), unix.PROT_READ, unix.MAP_SHARED))(t)
+	defer func() { _ = unix.Munmap(mapped) }()
+
+	if _, err := b.Register(mapped, verbena.RemoteRead); err == nil || !strings.Contains(err.Error(), "ReadOnly") {
+		t.Errorf("registering it as writable gave %v", err)
+	}
+	source, into := must(b.Register(mapped, verbena.RemoteRead|verbena.ReadOnly))(t), must(a.Alloc(len(text), 0))(t)
+	defer source.Close()
+	if err := a.Read(t.Context(), into.Slice(0, len(text)), must(b.Remote(source))(t)); err != nil || string(into.Bytes()) != text {
+		t.Errorf("read %q, %v", into.Bytes(), err)
+	}
+}
+
+func TestDescriptorThatIsNoDMABUF(t *testing.T) {
+	a, _ := connect(t, verbena.Config{}, listen(t, verbena.Config{}))
+	_, err := a.RegisterDMABUF(int(os.Stdin.Fd()), 0, 4096, verbena.RemoteWrite)
+	if err == nil || !strings.Contains(err.Error(), "DMA-BUF") || !strings.Contains(err.Error(), a.Info().Device) {
+		t.Errorf("got %v", err)
+	}
+}
