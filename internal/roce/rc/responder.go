@@ -34,7 +34,6 @@ type responder struct {
 	stalls    stalls
 
 	owed   wire.Syndrome // the acknowledgement to send, or zero
-	acked  wire.PSN      // what it names, unless it is a NAK
 	silent bool          // after a NAK, until the expected packet comes
 	probed bool          // the latest packet was a duplicate, so its answer travels alone too
 	doom   work.Status   // what fails the queue pair once the NAK has left
@@ -48,7 +47,9 @@ func (r *responder) receive(now mono.Time, p *wire.Packet) {
 		r.execute(now, p)
 	case ahead < 0 && p.Op.Has(wire.IsSend|wire.IsWrite):
 		r.probed = true
-		r.oweAck(now, r.duplicateAckPSN(p), p.AckReq)
+		if r.mayAckDuplicate(p) {
+			r.oweAck(now, p.AckReq)
+		}
 	case ahead < 0:
 		r.replay(now, p)
 	case !r.silent:
@@ -78,19 +79,19 @@ func (r *responder) execute(now mono.Time, p *wire.Packet) {
 		r.msn++
 	}
 	r.owed = 0 // a NAK that has not left is out of date
-	r.oweAck(now, p.PSN, p.AckReq)
+	r.oweAck(now, p.AckReq)
 }
 
-// duplicateAckPSN returns what the ACK of a repeated packet names: the newest PSN.
-// But if that is a READ's or an atomic's, rxe, known by its clear MigReq bit,
-// would complete the operation without its data.
-func (r *responder) duplicateAckPSN(p *wire.Packet) wire.PSN {
-	if n := r.replies.Len(); n > 0 && !p.Migrated {
-		if a := r.replies.At(n - 1); a.psn.Add(packetsFor(a.length, r.qp.cfg.MTU)) == r.expected {
-			return p.PSN
-		}
+// mayAckDuplicate is false for rxe, known by its clear MigReq bit, while its newest
+// request is a READ or an atomic. An ACK of that PSN would complete it without its
+// data, and an older one would break a READ under way. rxe repeats that request
+// too, and the response acknowledges p.
+func (r *responder) mayAckDuplicate(p *wire.Packet) bool {
+	if p.Migrated || r.replies.Len() == 0 {
+		return true
 	}
-	return r.expected.Add(-1)
+	newest := r.replies.At(r.replies.Len() - 1)
+	return newest.psn.Add(packetsFor(newest.length, r.qp.cfg.MTU)) != r.expected
 }
 
 // inSequence checks p's place in its message, and that only the last packet is short.
@@ -186,10 +187,9 @@ func (r *responder) completeReceive(op work.Opcode, last *wire.Packet) {
 	r.qp.complete(c, true)
 }
 
-// oweAck notes that everything up to psn must be acknowledged: at once if the peer
+// oweAck notes that everything so far must be acknowledged: at once if the peer
 // asked, and otherwise soon. A NAK that is waiting says as much, and more.
-func (r *responder) oweAck(now mono.Time, psn wire.PSN, asked bool) {
-	r.acked = psn
+func (r *responder) oweAck(now mono.Time, asked bool) {
 	if r.owed == 0 {
 		r.owed = wire.Acked
 	}
@@ -220,7 +220,7 @@ func (r *responder) acknowledge(out *wire.Batch, flow *wire.Flow) bool {
 	}
 	p := wire.Packet{Op: wire.Ack, PSN: r.expected, Syndrome: r.owed, MSN: r.msn}
 	if r.owed == wire.Acked {
-		p.PSN = r.acked
+		p.PSN = r.expected.Add(-1)
 	}
 	if r.probed {
 		flow = &r.qp.link.lone
