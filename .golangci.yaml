@@ -97,6 +97,7 @@ linters:
             - github.com/verbena-rdma/verbena/internal/provider
             - github.com/verbena-rdma/verbena/internal/roce
             - github.com/verbena-rdma/verbena/internal/udp
+            - github.com/verbena-rdma/verbena/internal/tcpshare
             - github.com/verbena-rdma/verbena/internal/host$
             - github.com/verbena-rdma/verbena/internal/fifo
             - github.com/verbena-rdma/verbena/internal/mono

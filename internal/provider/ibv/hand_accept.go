@@ -14,6 +14,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/ibv/byhand"
+	"github.com/verbena-rdma/verbena/internal/tcpshare"
 )
 
 // A handRequest is the listener's end of a connection by hand.
@@ -25,11 +26,7 @@ type handRequest struct {
 }
 
 func (ln *listener) listenTCP() error {
-	network, addr := "tcp", net.TCPAddrFromAddrPort(ln.addr)
-	if ln.addr.Addr().Is4() {
-		network = "tcp4"
-	}
-	tcp, err := net.ListenTCP(network, addr)
+	tcp, err := tcpshare.Listen(ln.addr, byhand.Magic)
 	if errors.Is(err, unix.EADDRINUSE) {
 		return fmt.Errorf("%w: another program listens on TCP port %d (`ss -ltp` names it); "+
 			"stop that, or choose another port", provider.ErrAddrInUse, ln.addr.Port())
