@@ -82,14 +82,21 @@ func TestUnknownDevice(t *testing.T) {
 }
 
 func TestListenerHangsUpOnBadExchanges(t *testing.T) {
-	ln := listen(t, verbena.Config{PeerTimeout: time.Second})
-	for name, opening := range map[string]string{
-		"silence": "", "half a header": byhand.Magic, "another protocol": "GET / HTTP/1", "another version": byhand.Magic + "\x02\x01\x00\x00",
+	patient, impatient := listen(t, verbena.Config{}), listen(t, verbena.Config{PeerTimeout: 200 * time.Millisecond})
+	for name, c := range map[string]struct {
+		ln       *verbena.Listener
+		opening  string
+		answered bool
+	}{
+		"silence":          {impatient, "", false},
+		"half a header":    {impatient, byhand.Magic, false},
+		"another protocol": {patient, "GET / HTTP/1.1\r\n\r\n", false},
+		"another version":  {patient, byhand.Magic + "\x02\x01\x00\x02..", true},
 	} {
-		tcp := must(net.Dial("tcp", ln.Addr().String()))(t)
+		tcp := must(net.Dial("tcp", c.ln.Addr().String()))(t)
 		_ = tcp.SetDeadline(time.Now().Add(30 * time.Second))
-		must(tcp.Write([]byte(opening)))(t)
-		if answer, err := io.ReadAll(tcp); err != nil || (len(answer) > 0) != (name == "another version") {
+		must(tcp.Write([]byte(c.opening)))(t)
+		if answer, err := io.ReadAll(tcp); errors.Is(err, os.ErrDeadlineExceeded) || (len(answer) > 0) != c.answered {
 			t.Errorf("%s: got %q, %v", name, answer, err)
 		}
 		_ = tcp.Close()

@@ -16,7 +16,7 @@ import (
 // counts the calls that carry a program's work, which a probe's does not.
 func CountPosts() (sends, recvs *atomic.Int32) {
 	sends, recvs = new(atomic.Int32), new(atomic.Int32)
-	for _, qp := range allQPs() {
+	for _, qp := range queuePairs() {
 		qp.mu.Lock()
 		count(&qp.sends.post, sends, func() bool { return qp.sends.chain[0].NumSGE > 0 })
 		count(&qp.recvs.post, recvs, func() bool { return true })
@@ -37,7 +37,7 @@ func count(c *call, calls *atomic.Int32, counts func() bool) {
 
 // TrafficClasses asks the device for that of every queue pair.
 func TrafficClasses() (classes []uint8) {
-	for _, qp := range allQPs() {
+	for _, qp := range queuePairs() {
 		var attr abi.QPAttr
 		verbs.queryQP(qp.raw, &attr, abi.IBV_QP_AV, new(abi.QPInitAttr))
 		classes = append(classes, attr.TrafficClass)
@@ -45,7 +45,7 @@ func TrafficClasses() (classes []uint8) {
 	return classes
 }
 
-func allQPs() (qps []*queuePair) {
+func queuePairs() (qps []*queuePair) {
 	adapters.Lock()
 	defer adapters.Unlock()
 	for _, a := range adapters.byName {

@@ -82,7 +82,7 @@ func (qp *queuePair) explainSilentFailure() error {
 	if qp.port.iwarp {
 		return io.EOF
 	}
-	return fmt.Errorf("%w to %s: %v refused one of its requests, most likely for a wrong key, range or right",
+	return fmt.Errorf("%w to %s: %v stopped the connection, as it does over a wrong key, range or right",
 		provider.ErrAccess, qp.describe().Remote, qp.port)
 }
 

@@ -26,8 +26,13 @@ func newSockaddr(addr netip.AddrPort) *sockaddr {
 	return s
 }
 
-func (s *sockaddr) inet4() *unix.RawSockaddrInet4 { return (*unix.RawSockaddrInet4)(unsafe.Pointer(s)) }
-func (s *sockaddr) inet6() *unix.RawSockaddrInet6 { return (*unix.RawSockaddrInet6)(unsafe.Pointer(s)) }
+func (s *sockaddr) inet4() *unix.RawSockaddrInet4 {
+	return (*unix.RawSockaddrInet4)(unsafe.Pointer(s))
+}
+
+func (s *sockaddr) inet6() *unix.RawSockaddrInet6 {
+	return (*unix.RawSockaddrInet6)(unsafe.Pointer(s))
+}
 
 // port lies in the same place for both families.
 func (s *sockaddr) port() []byte { return s[unsafe.Offsetof(s.inet4().Port):] }

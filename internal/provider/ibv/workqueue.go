@@ -16,8 +16,8 @@ import (
 type tag uint64
 
 const (
-	recvTag tag = 1
-	tagStep     = 2
+	recvTag tag    = 1
+	tagStep uint32 = 2
 )
 
 func (t tag) serial() uint32 { return uint32(t >> 32) }

@@ -2,6 +2,7 @@ package providertest
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
@@ -78,7 +79,13 @@ func (r rig) wantFaults(faults []fault) {
 			good, bad := a.request(1, work.Write, b, at, 8), unsignalled(a.request(2, f.op, b, 0, 8))
 			bad.Value = 1
 			f.spoil(a, b, &bad)
-			a.post(good, bad, a.request(3, work.Send, b, 0, 8))
+			batch := []provider.SendRequest{good, bad, a.request(3, work.Send, b, 0, 8)}
+			if strings.HasPrefix(a.endpoint.Link().Device, "rxe") && f.caughtEarlyByRxe() {
+				a.wantEarlyFailure(batch)
+				b.wantMemory(0, b.original[:at])
+				return
+			}
+			a.post(batch...)
 			a.wantSent(1, work.Success)
 			a.wantSent(2, f.status)
 			if err := a.qp.Err(); !errors.Is(err, f.cause) {
@@ -91,6 +98,25 @@ func (r rig) wantFaults(faults []fault) {
 			b.wantMemory(0, b.original)
 		})
 	}
+}
+
+// rxe's driver refuses to post a misaligned atomic. A bad source makes rxe flush
+// the whole queue at once, with no other status.
+func (f fault) caughtEarlyByRxe() bool {
+	return f.status == work.RemoteInvalidRequest || f.status == work.LocalProtection && !f.op.Fetches()
+}
+
+// wantEarlyFailure checks that the second request is refused, or fails the queue pair.
+func (e *end) wantEarlyFailure(batch []provider.SendRequest) {
+	if n, err := e.qp.PostSend(batch); n == 1 && err != nil {
+		return
+	}
+	for _, request := range batch {
+		if got := e.sendCQ.next(); got.ID != request.ID || got.Status == work.Success && got.ID != batch[0].ID {
+			e.t.Errorf("request %d completed as %+v", request.ID, got)
+		}
+	}
+	e.wantOnFailure()
 }
 
 func testFlushOrder(r rig) {

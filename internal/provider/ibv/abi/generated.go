@@ -98,7 +98,6 @@ const (
 	RDMA_CM_EVENT_ESTABLISHED      = 9
 	RDMA_CM_EVENT_DISCONNECTED     = 10
 	RDMA_CM_EVENT_DEVICE_REMOVAL   = 11
-	RDMA_CM_EVENT_ADDR_CHANGE      = 14
 )
 
 // Device is struct ibv_device.
