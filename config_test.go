@@ -1,0 +1,88 @@
+package verbena_test
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+func TestWrongConfig(t *testing.T) {
+	ln := listen(t, direct(), anyPort)
+	for mention, spoil := range map[string]func(*verbena.Config){
+		`"hard"`:        func(c *verbena.Config) { c.Provider = "hard" },
+		`"tcp"`:         func(c *verbena.Config) { c.Wire = "tcp" },
+		`"mlx5_0"`:      func(c *verbena.Config) { c.Device = "mlx5_0" },
+		"soft provider": func(c *verbena.Config) { c.Provider = verbena.ProviderVerbs },
+		"1500":          func(c *verbena.Config) { c.MTU = 1500 },
+		"99ms":          func(c *verbena.Config) { c.PeerTimeout = 99 * time.Millisecond },
+		"-1s":           func(c *verbena.Config) { c.PeerTimeout = -time.Second },
+		"SendDepth":     func(c *verbena.Config) { c.SendDepth = -1 },
+		"RecvDepth":     func(c *verbena.Config) { c.RecvDepth = -1 },
+		"-1":            func(c *verbena.Config) { c.MaxMessage = -1 },
+		"16777217":      func(c *verbena.Config) { c.MaxMessage = 16<<20 + 1 },
+	} {
+		cfg := direct()
+		spoil(&cfg)
+		wantErr(t, errOf(cfg.Listen(anyPort)), verbena.ErrInvalid, mention)
+		wantErr(t, errOf(cfg.Dial(t.Context(), ln.Addr().String())), verbena.ErrInvalid, mention)
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	cfg := verbena.Config{Wire: verbena.WireDirect}
+	client, _ := pair(t, cfg, cfg)
+	if info := client.Info(); info.Provider != verbena.ProviderSoft || info.Wire != verbena.WireDirect ||
+		info.SendDepth != 64 || info.RecvDepth != 64 || info.MaxMessage != 4096 || !info.Atomics || !info.Immediates {
+		t.Errorf("got %+v", info)
+	}
+}
+
+func TestEitherEndCapsMTU(t *testing.T) {
+	capped := direct()
+	capped.MTU = 256
+	for _, cfgs := range [][2]verbena.Config{{capped, direct()}, {direct(), capped}} {
+		client, server := pair(t, cfgs[0], cfgs[1])
+		if a, b := client.Info().MTU, server.Info().MTU; a != 256 || b != 256 {
+			t.Errorf("the MTUs are %d and %d, want 256", a, b)
+		}
+		exchange(t, client, server)
+	}
+}
+
+// Only a connection has a device, so a listener finds out late.
+func TestDepthBeyondDevice(t *testing.T) {
+	warnings := make(chan string, 100)
+	deep := direct()
+	deep.SendDepth, deep.Warn = math.MaxInt, func(message string) { warnings <- message }
+	address := listen(t, deep, anyPort).Addr().String()
+	wantErr(t, errOf(deep.Dial(t.Context(), address)), verbena.ErrInvalid, "at most")
+
+	wantRejection(t, errOf(direct().Dial(t.Context(), address)), "the listener is out of resources")
+	if len(warnings) == 0 {
+		t.Error("the listener's program was not told")
+	}
+}
+
+func TestClosedDomain(t *testing.T) {
+	cfg := direct()
+	cfg.Domain = new(verbena.Domain)
+	must(t, cfg.Domain.Close())
+	address := listen(t, direct(), anyPort).Addr().String()
+	wantErr(t, errOf(cfg.Dial(t.Context(), address)), verbena.ErrInvalid, "Config.Domain")
+}
+
+func TestUnequalMaxMessage(t *testing.T) {
+	small := direct()
+	small.MaxMessage = 1
+	client, server := pair(t, direct(), small)
+	must(t, client.Send(t.Context(), []byte("ab")))
+	wantErr(t, ending(t, server), verbena.ErrTooLarge, "MaxMessage")
+	wantErr(t, ending(t, client), verbena.ErrProtocol, "receive buffer")
+	wantErr(t, client.Close(), verbena.ErrProtocol, "not confirmed")
+
+	// The smallest messages still leave room for an atomic's result.
+	client, server = pair(t, small, small)
+	must(t, errOf(client.FetchAdd(t.Context(), offer(t, server, 8), 1)))
+}

@@ -1,0 +1,89 @@
+package verbena_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+func TestAddressForms(t *testing.T) {
+	ln := listen(t, direct(), ":0")
+	hosts := []string{"", "127.0.0.1", "0.0.0.0", "[::ffff:127.0.0.1]", "localhost"}
+	if probe, err := net.ListenPacket("udp6", "[::1]:0"); err == nil {
+		probe.Close()
+		hosts = append(hosts, "[::1]", "[::]")
+	}
+	for _, host := range hosts {
+		client, server := dial(t, direct(), fmt.Sprint(host, ":", ln.Addr().Port())), accept(t, ln)
+		ours, theirs := client.Info(), server.Info()
+		if !ours.RemoteAddr.Addr().IsLoopback() || ours.RemoteAddr != theirs.LocalAddr || ours.LocalAddr != theirs.RemoteAddr {
+			t.Errorf("%q: the dialer has %v to %v, and the listener %v to %v",
+				host, ours.LocalAddr, ours.RemoteAddr, theirs.LocalAddr, theirs.RemoteAddr)
+		}
+		exchange(t, client, server)
+	}
+}
+
+func TestWrongAddress(t *testing.T) {
+	wantErr(t, errOf(direct().Dial(t.Context(), "127.0.0.1:0")), verbena.ErrInvalid, "port 0")
+	wantErr(t, errOf(direct().Dial(t.Context(), "127.0.0.1:http")), verbena.ErrInvalid, "127.0.0.1:http")
+	wantErr(t, errOf(direct().Listen("127.0.0.1:1:2")), verbena.ErrInvalid, "HOST:PORT")
+}
+
+func TestUnknownName(t *testing.T) {
+	defer func(previous *net.Resolver) { net.DefaultResolver = previous }(net.DefaultResolver)
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		return nil, errors.New("this test has no name server")
+	}}
+	for _, err := range []error{errOf(direct().Dial(t.Context(), "pc2.invalid")), errOf(direct().Listen("pc2.invalid"))} {
+		if _, ok := errors.AsType[*net.DNSError](err); !ok || !strings.Contains(err.Error(), "check the name") {
+			t.Errorf("got %v, want a DNS error with advice", err)
+		}
+	}
+}
+
+func TestNobodyListens(t *testing.T) {
+	for _, wire := range []verbena.Wire{verbena.WireAuto, verbena.WireDirect, verbena.WireRoCE} {
+		t.Run(string(wire), func(t *testing.T) {
+			host := ownHost(t)
+			ln := listen(t, direct(), host+":0")
+			must(t, ln.Close())
+			wantErr(t, errOf(on(wire).Dial(t.Context(), ln.Addr().String())), verbena.ErrRefused, "verbena serve")
+
+			// Now UDP 4791 answers, for another port.
+			if other := listen(t, on(verbena.WireRoCE), host+":0"); other.Addr() != ln.Addr() {
+				wantErr(t, errOf(on(wire).Dial(t.Context(), ln.Addr().String())), verbena.ErrRefused)
+			}
+		})
+	}
+}
+
+func TestUnansweredDial(t *testing.T) {
+	deaf := udpSocket(t, anyPort)
+	address := deaf.LocalAddr().String()
+	cfg := direct()
+	wantErr(t, errOf(cfg.Dial(within(t, moment), address)), context.DeadlineExceeded)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(moment, cancel)
+	wantErr(t, errOf(cfg.Dial(ctx, address)), context.Canceled)
+
+	cfg.PeerTimeout = 100 * time.Millisecond
+	wantErr(t, errOf(cfg.Dial(t.Context(), address)), verbena.ErrTimeout, "firewall", "100ms")
+}
+
+func TestDialContextEndsWithDial(t *testing.T) {
+	ln := listen(t, direct(), anyPort)
+	ctx, cancel := context.WithCancel(t.Context())
+	client, err := direct().Dial(ctx, ln.Addr().String())
+	cancel()
+	must(t, err)
+	defer client.Close()
+	exchange(t, client, accept(t, ln))
+}

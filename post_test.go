@@ -1,0 +1,107 @@
+package verbena_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+// A mistake stops Post at that operation, holds no region, and leaves the connection usable.
+func TestPostMistakes(t *testing.T) {
+	type op = verbena.Op
+	const write, read, add = verbena.OpWrite, verbena.OpRead, verbena.OpFetchAdd
+	client, server := pair(t, direct(), direct())
+	local, readOnly := alloc(t, client, 64, verbena.LocalOnly), alloc(t, client, 64, verbena.ReadOnly)
+	closed := alloc(t, client, 64, verbena.LocalOnly)
+	must(t, closed.Close())
+	word, remote, foreign := local.Slice(0, 8), offer(t, server, 64), alloc(t, server, 64, verbena.LocalOnly)
+	good := op{Kind: write, Local: word, Remote: remote}
+
+	for _, test := range []struct {
+		mention string
+		op      op
+	}{
+		{"Kind(0)", op{}},
+		{"Kind(99)", op{Kind: 99}},
+		{"written", op{Kind: verbena.Written}},
+		{"ended", op{Kind: verbena.Ended}},
+		{"HasImm", op{Kind: read, HasImm: true, Local: word, Remote: remote}},
+		{"HasImm", op{Kind: add, HasImm: true, Local: word, Remote: remote}},
+		{"Config.Setup", op{Kind: verbena.OpRecv, Local: word}},
+		{"outside a region", op{Kind: write, Local: local.Slice(57, 8), Remote: remote}},
+		{"outside a region", op{Kind: write, Local: local.Slice(-1, 8), Remote: remote}},
+		{"outside a region", op{Kind: write, Local: local.Slice(8, -1), Remote: remote}},
+		{"outside a region", op{Kind: write, Local: local.Slice(math.MaxInt, 8), Remote: remote}},
+		{"closed", op{Kind: write, Local: word, More: []verbena.Slice{closed.Slice(0, 8)}, Remote: remote}},
+		{"Config.Domain", op{Kind: write, Local: foreign.Slice(0, 8), Remote: remote}},
+		{"ReadOnly", op{Kind: read, Local: readOnly.Slice(0, 8), Remote: remote}},
+		{"5 slices", op{Kind: write, Local: word, More: slices.Repeat([]verbena.Slice{word}, 4), Remote: remote}},
+		{"remote memory has 7", op{Kind: write, Local: word, Remote: remote.Slice(0, 7)}},
+		{"Remote.Slice", op{Kind: write, Remote: remote.Slice(60, 8)}},
+		{"8 bytes", op{Kind: add, Local: local.Slice(0, 4), Remote: remote}},
+		{"8 bytes", op{Kind: add, Local: local.Slice(0, 4), More: []verbena.Slice{local.Slice(4, 4)}, Remote: remote}},
+		{"multiple of 8", op{Kind: add, Local: word, Remote: remote.Slice(4, 8)}},
+	} {
+		n, err := client.Post([]op{good, test.op, good})
+		wantErr(t, err, verbena.ErrInvalid, test.mention)
+		if n != 1 {
+			t.Fatalf("%s: Post started %d operations, want 1", test.mention, n)
+		}
+		done := make([]verbena.Completion, 3)
+		if n, err := client.Wait(within(t, patience), done); n != 1 || err != nil || done[0].Err != nil {
+			t.Fatalf("%s: Wait gave %+v, %v", test.mention, done[:n], err)
+		}
+	}
+	must(t, local.Close())
+	must(t, readOnly.Close())
+	exchange(t, client, server)
+}
+
+func TestTransferLimit(t *testing.T) {
+	client, server := pair(t, direct(), direct())
+	beyond := alloc(t, client, 1, verbena.LocalOnly).Slice(0, client.Info().MaxTransfer+1)
+	wantErr(t, client.Write(t.Context(), beyond, offer(t, server, 1)), verbena.ErrTooLarge, "split it")
+}
+
+func TestEmptyBatches(t *testing.T) {
+	client, _ := pair(t, direct(), direct())
+	must(t, errOf(client.Post(nil)))
+	must(t, errOf(client.Poll(nil)))
+	wantErr(t, errOf(client.Wait(t.Context(), nil)), verbena.ErrInvalid)
+	wantErr(t, errOf(new(verbena.Queue).Wait(t.Context(), nil)), verbena.ErrInvalid)
+}
+
+func TestBothEndsLearnOfAccessError(t *testing.T) {
+	client, server := pair(t, direct(), direct())
+	remote := offer(t, server, 8)
+	remote.Key++
+	wantErr(t, errOf(client.FetchAdd(t.Context(), remote, 1)), verbena.ErrAccess, "Conn.Remote")
+	wantErr(t, ending(t, server), verbena.ErrAccess, client.Info().LocalAddr.String())
+}
+
+func TestCallsAfterClose(t *testing.T) {
+	client, server := pair(t, direct(), direct())
+	exchange(t, client, server)
+	region, remote := alloc(t, client, 8, everyRight), offer(t, server, 8)
+	must(t, client.Close())
+	ctx, done := t.Context(), make([]verbena.Completion, 1)
+	for _, err := range []error{
+		client.Err(),
+		client.Send(ctx, nil),
+		errOf(client.Recv(ctx, nil)),
+		client.Write(ctx, region.Slice(0, 8), remote),
+		errOf(client.CompareSwap(ctx, remote, 0, 1)),
+		errOf(client.Post([]verbena.Op{{Kind: verbena.OpSend}})),
+		errOf(client.Poll(done)),
+		errOf(client.Wait(ctx, done)),
+		errOf(client.Alloc(1, verbena.LocalOnly)),
+	} {
+		wantErr(t, err, verbena.ErrClosed)
+	}
+	wantErr(t, errOf(client.Remote(region)), verbena.ErrInvalid, "closed")
+	if client.Stats().PacketsSent == 0 || !client.Info().RemoteAddr.IsValid() {
+		t.Errorf("Close lost the stats or the info: %+v, %+v", client.Stats(), client.Info())
+	}
+}

@@ -1,0 +1,53 @@
+package verbena_test
+
+import (
+	"errors"
+	"math"
+	"testing"
+	"unsafe"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+func TestWrongRegions(t *testing.T) {
+	client, _ := pair(t, direct(), direct())
+	for _, size := range []int{0, -1, math.MaxInt} {
+		wantErr(t, errOf(client.Alloc(size, verbena.LocalOnly)), verbena.ErrInvalid)
+		wantErr(t, errOf(new(verbena.Domain).Alloc(size, verbena.LocalOnly)), verbena.ErrInvalid)
+	}
+	for _, access := range []verbena.Access{
+		0x80, verbena.ReadOnly | verbena.RemoteWrite, verbena.ReadOnly | verbena.RemoteAtomic,
+	} {
+		wantErr(t, errOf(client.Alloc(1, access)), verbena.ErrInvalid)
+	}
+	wantErr(t, errOf(client.Register(nil, verbena.LocalOnly)), verbena.ErrInvalid, "empty")
+	wantErr(t, errOf(client.Remote(alloc(t, client, 1, verbena.LocalOnly))), verbena.ErrInvalid, "RemoteWrite")
+	wantErr(t, errOf(client.RegisterDMABUF(-1, 0, 1, verbena.LocalOnly)), verbena.ErrInvalid)
+	wantErr(t, errOf(client.RegisterDMABUF(math.MaxInt32, 0, 1, verbena.LocalOnly)), errors.ErrUnsupported, "soft")
+}
+
+func TestAllocIsAlignedAndExact(t *testing.T) {
+	var domain verbena.Domain
+	for size := 1; size < 100; size++ {
+		r, err := domain.Alloc(size, verbena.LocalOnly)
+		must(t, err)
+		if b := r.Bytes(); r.Len() != size || len(b) != size || cap(b) != size || uintptr(unsafe.Pointer(&b[0]))%8 != 0 {
+			t.Fatalf("%d bytes gave %d of %d at %p", size, len(b), cap(b), b)
+		}
+	}
+	must(t, domain.Close())
+}
+
+func TestSliceBytes(t *testing.T) {
+	r, err := new(verbena.Domain).Register([]byte("abcdefgh")[:6], verbena.LocalOnly)
+	must(t, err)
+	if b := r.Slice(2, 3).Bytes(); string(b) != "cde" || cap(b) != 3 || (verbena.Slice{}).Bytes() != nil {
+		t.Errorf("got %q with capacity %d", b, cap(b))
+	}
+	defer func() {
+		if recover() == nil {
+			t.Error("a slice reached past its region, into the buffer's spare capacity")
+		}
+	}()
+	r.Slice(4, 3).Bytes()
+}

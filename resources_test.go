@@ -1,0 +1,111 @@
+package verbena_test
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+	"weak"
+
+	"go.uber.org/goleak"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+func TestNoAllocations(t *testing.T) {
+	const size = 20_000
+	client, server := pair(t, direct(), direct())
+	ctx := within(t, patience)
+	local, remote := alloc(t, client, size, verbena.LocalOnly), offer(t, server, size)
+	ops := []verbena.Op{
+		{Kind: verbena.OpWrite, Local: local.Slice(0, 100), More: []verbena.Slice{local.Slice(100, 100)}, Remote: remote},
+		{Kind: verbena.OpRead, Local: local.Slice(200, 5000), Remote: remote},
+	}
+	done, message := make([]verbena.Completion, len(ops)), make([]byte, 100)
+
+	for name, operation := range map[string]func(){
+		"Post and Wait": func() {
+			must(t, errOf(client.Post(ops)))
+			for left := len(ops); left > 0; {
+				n, err := client.Wait(ctx, done)
+				must(t, err)
+				left -= n
+			}
+		},
+		"Send and Recv": func() {
+			must(t, client.Send(ctx, message))
+			must(t, errOf(server.Recv(ctx, message)))
+		},
+		"Write":    func() { must(t, client.Write(ctx, local.Slice(0, size), remote)) },
+		"FetchAdd": func() { must(t, errOf(client.FetchAdd(ctx, remote, 1))) },
+	} {
+		for range 100 { // queues grow to their working size
+			operation()
+		}
+		if n := testing.AllocsPerRun(200, operation); n != 0 {
+			t.Errorf("%s: %v allocations, want 0", name, n)
+		}
+	}
+}
+
+func countSockets(t *testing.T) (n int) {
+	descriptors, err := os.ReadDir("/proc/self/fd")
+	must(t, err)
+	for _, d := range descriptors {
+		if target, _ := os.Readlink("/proc/self/fd/" + d.Name()); strings.HasPrefix(target, "socket:") {
+			n++
+		}
+	}
+	return n
+}
+
+func TestNothingLeaks(t *testing.T) {
+	host := ownHost(t)
+	goroutines, sockets := goleak.IgnoreCurrent(), countSockets(t)
+	for _, wire := range []verbena.Wire{verbena.WireAuto, verbena.WireDirect, verbena.WireRoCE} {
+		t.Run(string(wire), func(t *testing.T) {
+			cfg := on(wire)
+			ln := listen(t, cfg, host+":0")
+			address := ln.Addr().String()
+			exchange(t, dial(t, cfg, address), accept(t, ln))
+
+			client, server := dial(t, cfg, address), accept(t, ln)
+			wantErr(t, errOf(client.FetchAdd(t.Context(), verbena.Remote{Len: 8}, 1)), verbena.ErrAccess)
+			wantErr(t, ending(t, server), verbena.ErrAccess)
+
+			dial(t, cfg, address) // never accepted
+			wantErr(t, errOf(cfg.Listen(address)), verbena.ErrAddrInUse)
+			wantErr(t, errOf(cfg.Dial(within(t, 0), address)), context.DeadlineExceeded)
+
+			rejecting := on(wire)
+			rejecting.Setup = func(*verbena.Conn) error { return &verbena.RejectedError{} }
+			ln = listen(t, rejecting, host+":0")
+			wantRejection(t, errOf(cfg.Dial(t.Context(), ln.Addr().String())), "")
+			must(t, ln.Close())
+			wantErr(t, errOf(cfg.Dial(t.Context(), ln.Addr().String())), verbena.ErrRefused)
+		})
+	}
+	eventually(t, "the sockets are closed", func() bool { return countSockets(t) <= sockets })
+	goleak.VerifyNone(t, goroutines)
+}
+
+func TestClosedRegionsAreCollected(t *testing.T) {
+	const size = 1 << 20
+	client, server := pair(t, direct(), direct())
+	useOnce := func() (ours, theirs weak.Pointer[byte]) {
+		local, target := alloc(t, client, size, verbena.LocalOnly), alloc(t, server, size, everyRight)
+		remote, err := server.Remote(target)
+		must(t, err)
+		must(t, client.Write(t.Context(), local.Slice(0, size), remote))
+		must(t, client.Read(t.Context(), local.Slice(0, size), remote))
+		must(t, local.Close())
+		must(t, target.Close())
+		return weak.Make(&local.Bytes()[0]), weak.Make(&target.Bytes()[0])
+	}
+	ours, theirs := useOnce()
+	runtime.GC()
+	if ours.Value() != nil || theirs.Value() != nil {
+		t.Errorf("an open connection keeps closed regions alive: local %v, remote %v", ours.Value() != nil, theirs.Value() != nil)
+	}
+}

@@ -1,0 +1,100 @@
+package verbena_test
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+func withSetup(setup func(*verbena.Conn) error) verbena.Config {
+	cfg := direct()
+	cfg.Setup = setup
+	return cfg
+}
+
+func wantRejection(t *testing.T, err error, reason string) {
+	t.Helper()
+	if rejected, ok := errors.AsType[*verbena.RejectedError](err); !ok || rejected.Reason != reason {
+		t.Fatalf("got error %v, want a rejection for %q", err, reason)
+	}
+}
+
+func TestSetupMayOnlyReceive(t *testing.T) {
+	tooEarly := withSetup(func(c *verbena.Conn) error {
+		for _, err := range []error{
+			c.Send(t.Context(), nil),
+			errOf(c.Recv(t.Context(), nil)),
+			c.Write(t.Context(), verbena.Slice{}, verbena.Remote{}),
+			errOf(c.FetchAdd(t.Context(), verbena.Remote{Len: 8}, 1)),
+			errOf(c.Post([]verbena.Op{{Kind: verbena.OpSend}})),
+		} {
+			if !errors.Is(err, verbena.ErrInvalid) {
+				t.Errorf("got %v, want ErrInvalid", err)
+			}
+		}
+		return nil
+	})
+	client, server := pair(t, tooEarly, tooEarly)
+	exchange(t, client, server)
+}
+
+func TestDialerSetupCancels(t *testing.T) {
+	ln := listen(t, direct(), anyPort)
+	var seen *verbena.Conn
+	cfg := withSetup(func(c *verbena.Conn) error { seen = c; return io.ErrNoProgress })
+	wantErr(t, errOf(cfg.Dial(t.Context(), ln.Addr().String())), io.ErrNoProgress)
+	wantErr(t, ending(t, seen), verbena.ErrClosed)
+	wantNoAccept(t, ln)
+}
+
+func TestSetupCloses(t *testing.T) {
+	closing := withSetup((*verbena.Conn).Close)
+	ln := listen(t, closing, anyPort)
+	wantErr(t, errOf(closing.Dial(t.Context(), ln.Addr().String())), verbena.ErrClosed)
+	wantErr(t, errOf(direct().Dial(t.Context(), ln.Addr().String())), verbena.ErrRefused)
+	wantNoAccept(t, ln)
+}
+
+func TestRejectionIsEscaped(t *testing.T) {
+	const reason = "\x1b[2Jno\n\xff"
+	ln := listen(t, withSetup(func(*verbena.Conn) error { return &verbena.RejectedError{Reason: reason} }), anyPort)
+	_, err := direct().Dial(t.Context(), ln.Addr().String())
+	wantRejection(t, err, reason)
+	if !strings.HasSuffix(err.Error(), `: \x1b[2Jno\n\xff`) {
+		t.Errorf("the error is %q", err)
+	}
+}
+
+// A flood of requests must not buy unbounded memory, and honest dialers must get their turn.
+func TestHooksAreCapped(t *testing.T) {
+	const limit, dialers = 256, 280
+	var running atomic.Int32
+	held := make(chan struct{})
+	cfg := withSetup(func(*verbena.Conn) error {
+		running.Add(1)
+		<-held
+		return &verbena.RejectedError{Reason: "served"}
+	})
+	ln := listen(t, cfg, anyPort)
+	release := sync.OnceFunc(func() { close(held) })
+	defer release()
+	results := make(chan error, dialers)
+	for range dialers {
+		go func() { results <- errOf(direct().Dial(t.Context(), ln.Addr().String())) }()
+	}
+	eventually(t, "the hooks run", func() bool { return running.Load() >= limit })
+	time.Sleep(4 * moment)
+	if n := running.Load(); n != limit {
+		t.Errorf("%d hooks run at once, want %d", n, limit)
+	}
+	release()
+	for range dialers {
+		wantRejection(t, <-results, "served")
+	}
+}

@@ -1,0 +1,98 @@
+package verbena_test
+
+import (
+	"context"
+	"io"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+)
+
+const briefTimeout = time.Second
+
+func impatient() verbena.Config {
+	cfg := direct()
+	cfg.PeerTimeout = briefTimeout
+	return cfg
+}
+
+func wantTook(t *testing.T, start time.Time, least time.Duration) {
+	t.Helper()
+	if took := time.Since(start); took < least {
+		t.Errorf("gave up after %v, want at least %v", took, least)
+	}
+}
+
+func TestSilentPeer(t *testing.T) {
+	for name, wait := range map[string]func(*testing.T, *verbena.Conn, verbena.Remote) error{
+		"idle": func(t *testing.T, c *verbena.Conn, _ verbena.Remote) error { return ending(t, c) },
+		"receiving": func(t *testing.T, c *verbena.Conn, _ verbena.Remote) error {
+			return errOf(c.Recv(within(t, patience), nil))
+		},
+		"reading": func(t *testing.T, c *verbena.Conn, remote verbena.Remote) error {
+			return c.Read(within(t, patience), alloc(t, c, 1<<20, verbena.LocalOnly).Slice(0, 1<<20), remote)
+		},
+		"closing": func(t *testing.T, c *verbena.Conn, _ verbena.Remote) error {
+			must(t, c.Send(t.Context(), nil))
+			return c.Close()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			client, server, r := relayed(t, impatient(), passAll)
+			start := time.Now()
+			exchange(t, client, server)
+			r.follow(dropAll)
+			wantErr(t, wait(t, client, offer(t, server, 1<<20)), verbena.ErrTimeout, r.address)
+			wantTook(t, start, briefTimeout)
+			wantErr(t, ending(t, server), verbena.ErrTimeout)
+		})
+	}
+}
+
+func TestOutageShorterThanTimeout(t *testing.T) {
+	client, server, r := relayed(t, direct(), passAll)
+	r.follow(dropAll)
+	time.AfterFunc(2*moment, func() { r.follow(passAll) })
+	exchange(t, client, server)
+}
+
+func TestCancelledWriteMayFinish(t *testing.T) {
+	client, server, r := relayed(t, direct(), passAll)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	cancelAndDelay := sync.OnceFunc(func() { cancel(); time.Sleep(moment) })
+	r.follow(func(datagram []byte) int {
+		if p := packetOf(datagram); p.Op == wire.WriteOnly && p.Length == 8 {
+			cancelAndDelay()
+		}
+		return 1
+	})
+	src, dst := alloc(t, client, 8, verbena.LocalOnly).Slice(0, 8), offer(t, server, 8)
+	must(t, client.Write(ctx, src, dst))
+	wantErr(t, client.Write(ctx, src, dst), context.Canceled) // never started
+	exchange(t, client, server)
+}
+
+func TestCancelledWriteGetsOneSecond(t *testing.T) {
+	t.Parallel()
+	client, server, r := relayed(t, direct(), passAll)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	r.follow(func(datagram []byte) int {
+		if p := packetOf(datagram); p.Op == wire.WriteOnly && p.Length == 8 {
+			cancel()
+			return 0
+		}
+		return 1
+	})
+	src, start := alloc(t, client, 8, verbena.LocalOnly), time.Now()
+	wantErr(t, client.Write(ctx, src.Slice(0, 8), offer(t, server, 8)), context.Canceled, "cancelled write")
+	wantTook(t, start, time.Second)
+	must(t, src.Close())
+	wantErr(t, client.Err(), context.Canceled)
+	wantErr(t, ending(t, server), io.EOF)
+}
