@@ -1,0 +1,100 @@
+package soft
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+)
+
+// request returns a good REQ for ln, which is new for each id.
+func (s *stranger) request(ln *listener, id uint32) wire.Message {
+	return wire.Message{
+		Kind: wire.REQ, LocalID: id, GUID: 1, QP: 100 + id, MTU: 1024, ServiceID: wire.ServiceID(ln.addr.Port()),
+		Src: s.flow.Src, Dst: ln.addr.Addr(), Extension: wire.Extension{Version: version, Window: minWindow},
+	}
+}
+
+func (s *stranger) sendMessage(m wire.Message) { s.send(s.seal(m.Packet())) }
+
+// A forged source address must not turn the listener into an amplifier.
+func TestUnprovenAddressGetsThreeReplies(t *testing.T) {
+	const fiveRetries = time.Second
+	onBothWires(t, fiveRetries, func(t *testing.T, ln *listener) {
+		s := newStranger(t, ln)
+		s.sendMessage(s.request(ln, 1))
+		r := nextRequest(t, ln)
+		if err := r.Establish(t.Context(), newPeer(t, ln.device).qp, nil); !errors.Is(err, provider.ErrTimeout) {
+			t.Errorf("Establish gave %v, want ErrTimeout", err)
+		}
+		must(t, r.Close())
+		if replies := s.replies(1); len(replies) > 3 || replies[0].Kind != wire.REP {
+			t.Errorf("one request earned %d replies: %+v", len(replies), replies)
+		}
+	})
+}
+
+func TestUnacceptableRequestsGetOneRejection(t *testing.T) {
+	onBothWires(t, patience, func(t *testing.T, ln *listener) {
+		s := newStranger(t, ln)
+		flaws := map[wire.Reason]func(*wire.Message){
+			wire.ReasonTransport:   func(m *wire.Message) { m.Transport = 1 },
+			wire.ReasonInvalidMTU:  func(m *wire.Message) { m.MTU = 0 },
+			wire.ReasonUnsupported: func(m *wire.Message) { m.Extension.Version++ },
+			wire.ReasonNoService:   func(m *wire.Message) { m.ServiceID++ },
+		}
+		if ln.opts.Wire == provider.WireRoCE {
+			delete(flaws, wire.ReasonUnsupported) // any peer may speak the standard
+		} else {
+			delete(flaws, wire.ReasonNoService) // the socket says whose request it is
+		}
+		for reason, spoil := range flaws {
+			req := s.request(ln, 1)
+			spoil(&req)
+			s.sendMessage(req)
+			if replies := s.replies(1); len(replies) != 1 || replies[0].Kind != wire.REJ || replies[0].Reason != reason {
+				t.Errorf("got %+v, want one REJ for reason %d", replies, reason)
+			}
+		}
+		if n := ln.device.countHandshakes(); n != 0 {
+			t.Errorf("%d handshakes are remembered", n)
+		}
+	})
+}
+
+func TestRepeatedRequestIsOneRequest(t *testing.T) {
+	onBothWires(t, patience, func(t *testing.T, ln *listener) {
+		s := newStranger(t, ln)
+		for range 3 {
+			s.sendMessage(s.request(ln, 1))
+		}
+		if replies := s.replies(2); len(replies) != 2 || replies[0].Kind != wire.MRA || len(ln.requests) != 1 {
+			t.Errorf("%d requests are pending, and the replies are %+v; want 1, and an MRA for each repeat",
+				len(ln.requests), replies)
+		}
+	})
+}
+
+func TestPendingRequestsAreCapped(t *testing.T) {
+	onBothWires(t, patience, func(t *testing.T, ln *listener) {
+		const burst, excess = 32, 64 // a burst fits any socket buffer
+		s := newStranger(t, ln)
+		for sent := 1; sent <= backlog+excess; sent++ {
+			s.sendMessage(s.request(ln, uint32(sent)))
+			if sent%burst == 0 {
+				eventually(t, "the burst is handled", func() bool {
+					return len(ln.requests)+int(ln.counters().Stray) == sent
+				})
+			}
+		}
+		if pending, kept := len(ln.requests), ln.device.countHandshakes(); pending != backlog || kept != backlog {
+			t.Errorf("%d requests are pending, with %d handshakes; want %d", pending, kept, backlog)
+		}
+		for range backlog {
+			must(t, nextRequest(t, ln).Close())
+		}
+		connect(t, ln)
+	})
+}

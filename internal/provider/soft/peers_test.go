@@ -1,0 +1,169 @@
+package soft
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+	"github.com/verbena-rdma/verbena/internal/roce/work"
+	"github.com/verbena-rdma/verbena/internal/udp"
+)
+
+// patience only bounds a failure.
+const patience = 30 * time.Second
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for giveUp := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(giveUp) {
+			t.Fatal("gave up waiting until", what)
+		}
+	}
+}
+
+// onBothWires runs test with a new listener for each wire form.
+func onBothWires(t *testing.T, peerTimeout time.Duration, test func(*testing.T, *listener)) {
+	for _, form := range bothWires {
+		t.Run(string(form), func(t *testing.T) {
+			t.Parallel()
+			addr := ownLoopback(t)
+			skipIfUnsupported(t, form, addr)
+			opts := provider.Options{Wire: form, PeerTimeout: peerTimeout, Warn: func(message string) { t.Error(message) }}
+			ln, err := newDevice(t, udp.Config{}).Listen(netip.AddrPortFrom(addr, 0), opts)
+			must(t, err)
+			t.Cleanup(func() { must(t, ln.Close()) })
+			test(t, ln.(*listener))
+		})
+	}
+}
+
+// engine returns one of the engines that take the listener's requests.
+func (ln *listener) engine() *engine { return ln.leases[len(ln.leases)-1].engine }
+
+func (ln *listener) counters() provider.Stats { return ln.engine().port.stats() }
+
+func nextRequest(t *testing.T, ln *listener) *request {
+	t.Helper()
+	eventually(t, "a request comes", func() bool { return len(ln.requests) > 0 })
+	r := <-ln.requests
+	t.Cleanup(func() { _ = r.Close() })
+	return r
+}
+
+// A peer is a queue pair and its memory.
+type peer struct {
+	qp  provider.QP
+	cq  provider.CQ
+	mr  provider.MR
+	buf []byte
+}
+
+func newPeer(t *testing.T, d *Device) *peer {
+	t.Helper()
+	p := &peer{buf: make([]byte, 32<<10)}
+	pd, err := d.NewPD()
+	must(t, err)
+	p.cq, err = d.NewCQ(1, nil)
+	must(t, err)
+	p.mr, err = pd.Register(p.buf, work.LocalWrite|work.RemoteWrite)
+	must(t, err)
+	p.qp, err = pd.NewQP(provider.QPConfig{SendCQ: p.cq, RecvCQ: p.cq, SendDepth: 1, MaxSegments: 1})
+	must(t, err)
+	t.Cleanup(func() { must(t, p.qp.Close()) })
+	return p
+}
+
+// connect dials ln from a device of its own.
+func connect(t *testing.T, ln *listener) (client, server *peer, d *dialer) {
+	t.Helper()
+	device := newDevice(t, udp.Config{})
+	client, server = newPeer(t, device), newPeer(t, ln.device)
+	endpoint, err := device.Resolve(t.Context(), ln.addr, ln.opts)
+	must(t, err)
+	t.Cleanup(func() { _ = endpoint.Close() })
+	dialed := make(chan error, 1)
+	go func() { dialed <- endpoint.Establish(t.Context(), client.qp, nil) }()
+	must(t, nextRequest(t, ln).Establish(t.Context(), server.qp, nil))
+	must(t, <-dialed)
+	return client, server, endpoint.(*dialer)
+}
+
+// wantMemory holds the engine's lock, as the peer's writes do.
+func (p *peer) wantMemory(t *testing.T, want []byte) {
+	t.Helper()
+	must(t, p.qp.Err())
+	defer p.qp.(*queuePair).lock().unlock()
+	if !bytes.Equal(p.buf, want) {
+		t.Fatal("the memory is not what the real peer wrote")
+	}
+}
+
+// A stranger sends hand-made packets to a listener from a plain socket.
+type stranger struct {
+	t      *testing.T
+	socket *net.UDPConn
+	flow   wire.Flow
+}
+
+func newStranger(t *testing.T, ln *listener) *stranger {
+	e := ln.engine()
+	local := netip.MustParseAddrPort("127.0.0.1:0") // the dialers' address, at another port
+	if e.form == wire.RoCE {
+		local = netip.AddrPortFrom(ownLoopback(t), wire.Port) // where replies go
+	}
+	socket, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(local))
+	must(t, err)
+	t.Cleanup(func() { socket.Close() })
+	return &stranger{t, socket, wire.NewFlow(e.form, socket.LocalAddr().(*net.UDPAddr).AddrPort(), e.addr, 1)}
+}
+
+// seal returns p's bytes, with a good ICRC.
+func (s *stranger) seal(p wire.Packet) []byte {
+	var batch wire.Batch
+	batch.AddCopy(&s.flow, 0, &p)
+	return bytes.Join(batch.Trains()[0].Parts, nil)
+}
+
+func (s *stranger) send(datagram []byte) {
+	s.t.Helper()
+	_, err := s.socket.WriteToUDPAddrPort(datagram, s.flow.Dst)
+	must(s.t, err)
+}
+
+// replies waits for at least that many connection messages, and returns all that have come.
+func (s *stranger) replies(least int) (messages []wire.Message) {
+	s.t.Helper()
+	buf := make([]byte, 1<<16)
+	for {
+		wait := 50 * time.Millisecond
+		if len(messages) < least {
+			wait = patience
+		}
+		must(s.t, s.socket.SetReadDeadline(time.Now().Add(wait)))
+		n, err := s.socket.Read(buf)
+		if errors.Is(err, os.ErrDeadlineExceeded) && len(messages) >= least {
+			return messages
+		}
+		must(s.t, err)
+		var p wire.Packet
+		p.Parse(buf[:n])
+		m, ok := wire.ParseMessage(&p)
+		if !ok {
+			s.t.Fatalf("a stranger was sent %v", &p)
+		}
+		messages = append(messages, m)
+	}
+}
