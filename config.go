@@ -42,6 +42,7 @@ const (
 	defaultMaxMessage  = 4096
 
 	minPeerTimeout = 100 * time.Millisecond
+	maxDepth       = 1<<16 - outboxSlots // a device may allow less
 	maxMaxMessage  = 16 << 20
 )
 
@@ -133,8 +134,9 @@ func (cfg Config) check() error {
 		return fmt.Errorf("%w: MTU %d is not 256, 512, 1024, 2048 or 4096", ErrInvalid, cfg.MTU)
 	case cfg.PeerTimeout < minPeerTimeout:
 		return fmt.Errorf("%w: PeerTimeout is %v; the least is %v", ErrInvalid, cfg.PeerTimeout, minPeerTimeout)
-	case cfg.SendDepth < 0 || cfg.RecvDepth < 0:
-		return fmt.Errorf("%w: SendDepth and RecvDepth cannot be negative", ErrInvalid)
+	case min(cfg.SendDepth, cfg.RecvDepth) < 0 || max(cfg.SendDepth, cfg.RecvDepth) > maxDepth:
+		return fmt.Errorf("%w: SendDepth is %d and RecvDepth %d; use 1 to %d",
+			ErrInvalid, cfg.SendDepth, cfg.RecvDepth, maxDepth)
 	case cfg.MaxMessage < 0 || cfg.MaxMessage > maxMaxMessage:
 		return fmt.Errorf("%w: MaxMessage is %d; use 1 to %d, and Post or Write for more",
 			ErrInvalid, cfg.MaxMessage, maxMaxMessage)

@@ -1,6 +1,7 @@
 package verbena_test
 
 import (
+	"errors"
 	"math"
 	"testing"
 	"time"
@@ -20,6 +21,7 @@ func TestWrongConfig(t *testing.T) {
 		"-1s":           func(c *verbena.Config) { c.PeerTimeout = -time.Second },
 		"SendDepth":     func(c *verbena.Config) { c.SendDepth = -1 },
 		"RecvDepth":     func(c *verbena.Config) { c.RecvDepth = -1 },
+		"65528":         func(c *verbena.Config) { c.SendDepth = math.MaxInt },
 		"-1":            func(c *verbena.Config) { c.MaxMessage = -1 },
 		"16777217":      func(c *verbena.Config) { c.MaxMessage = 16<<20 + 1 },
 	} {
@@ -51,18 +53,10 @@ func TestEitherEndCapsMTU(t *testing.T) {
 	}
 }
 
-// Only a connection has a device, so a listener finds out late.
-func TestDepthBeyondDevice(t *testing.T) {
-	warnings := make(chan string, 100)
-	deep := direct()
-	deep.SendDepth, deep.Warn = math.MaxInt, func(message string) { warnings <- message }
-	address := listen(t, deep, anyPort).Addr().String()
-	wantErr(t, errOf(deep.Dial(t.Context(), address)), verbena.ErrInvalid, "at most")
-
-	wantRejection(t, errOf(direct().Dial(t.Context(), address)), "the listener is out of resources")
-	if len(warnings) == 0 {
-		t.Error("the listener's program was not told")
-	}
+func TestTheDirectFormCannotUseRoCEsPort(t *testing.T) {
+	const address = "127.0.0.1:4791"
+	wantErr(t, errOf(direct().Listen(address)), errors.ErrUnsupported, "4791 is standard")
+	wantErr(t, errOf(direct().Dial(t.Context(), address)), errors.ErrUnsupported, "4791 is standard")
 }
 
 func TestClosedDomain(t *testing.T) {

@@ -34,6 +34,9 @@ type answer struct {
 
 // Resolve implements [provider.Provider].
 func (d *Device) Resolve(_ context.Context, peer netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {
+	if err := checkWire(peer, opts); err != nil {
+		return nil, err
+	}
 	target := peer.Addr()
 	switch {
 	case target.IsMulticast():

@@ -3,6 +3,7 @@ package soft
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"sync"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
@@ -62,6 +63,14 @@ func (ep *endpoint) offer(r route, qp *queuePair, psn wire.PSN, privateData []by
 		ReadsTaken: standardReads, ReadsSent: standardReads, RNRRetries: rc.RetryForever,
 		Extension: wire.Extension{Version: version, Window: r.engine.window},
 	}
+}
+
+func checkWire(service netip.AddrPort, opts provider.Options) error {
+	if opts.Wire == provider.WireDirect && service.Port() == wire.Port {
+		return fmt.Errorf("%w: UDP port %d is standard RoCE's, and cannot carry the direct wire form; choose another",
+			provider.ErrUnsupported, wire.Port)
+	}
+	return nil
 }
 
 func checkPrivateData(data []byte, limit int) error {

@@ -28,6 +28,9 @@ type listener struct {
 
 // Listen implements [provider.Provider].
 func (d *Device) Listen(addr netip.AddrPort, opts provider.Options) (provider.Listener, error) {
+	if err := checkWire(addr, opts); err != nil {
+		return nil, err
+	}
 	ln := &listener{device: d, addr: addr, opts: opts, requests: make(chan *request, backlog)}
 	err := ln.bindOwnPort()
 	// A port that is free for IPv4 may be taken for IPv6.
