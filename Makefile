@@ -17,7 +17,7 @@ FAIL_ON_SKIP := awk '!/^=== (RUN|PAUSE|CONT)/ { print; fflush() } /^ *--- SKIP/ 
 # One package at a time: emulated guests need every core.
 LAB_TEST = go test -v -p 1 -count 1 -tags $(1) -timeout $(2) $(TESTFLAGS) $(LAB_PACKAGES) | $(FAIL_ON_SKIP)
 
-.PHONY: help build test race lint vet abi static fuzz interop interop-full bench
+.PHONY: help build test race lint vet abi static fuzz interop interop-full soak soak-short bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -67,6 +67,12 @@ interop: ## Test against Linux's RDMA stack in QEMU guests (needs root on Debian
 
 interop-full: ## The same, with the slow tests tagged interop_full
 	@$(call LAB_TEST,$(ALL_TAGS),60m)
+
+soak: ## Test survival of faults at length, and scale (needs root and 4 GiB of memory)
+	@go test -C soak -v -tags $(ALL_TAGS) -timeout 40m $(TESTFLAGS)
+
+soak-short: ## Test survival of each fault briefly (needs root)
+	@go test -C soak -v -tags interop -short -timeout 15m $(TESTFLAGS)
 
 ROUNDS ?= 5
 
