@@ -82,16 +82,12 @@ func (r *responder) execute(now mono.Time, p *wire.Packet) {
 	r.oweAck(now, p.AckReq)
 }
 
-// mayAckDuplicate is false for rxe, known by its clear MigReq bit, while its newest
-// request is a READ or an atomic. An ACK of that PSN would complete it without its
-// data, and an older one would break a READ under way. rxe repeats that request
-// too, and the response acknowledges p.
+// mayAckDuplicate lets rxe, known by its clear MigReq bit, have an ACK only for the
+// newest packet, which it repeats with the rest. Any other ACK can complete a READ
+// or an atomic without its data, break a READ under way, or stall a message that
+// is still being repeated.
 func (r *responder) mayAckDuplicate(p *wire.Packet) bool {
-	if p.Migrated || r.replies.Len() == 0 {
-		return true
-	}
-	newest := r.replies.At(r.replies.Len() - 1)
-	return newest.psn.Add(packetsFor(newest.length, r.qp.cfg.MTU)) != r.expected
+	return p.Migrated || p.PSN.Add(1) == r.expected
 }
 
 // inSequence checks p's place in its message, and that only the last packet is short.

@@ -37,8 +37,14 @@ func TestADuplicateIsAcknowledgedAndNotExecuted(t *testing.T) {
 		s.send(writeOnly(n, []byte{byte(n + 1)}))
 	}
 	s.wantAck("one ACK covers a burst, across the wrap", 2, wire.Acked)
-	s.send(writeOnly(0, []byte{1}))
+	duplicate := writeOnly(0, []byte{1})
+	duplicate.Migrated = true
+	s.send(duplicate)
 	s.wantAck("a duplicate gets the newest PSN", 2, wire.Acked)
+	s.send(writeOnly(0, []byte{1}))
+	s.wantSilence("but not from rxe, whose MigReq bit is clear")
+	s.send(writeOnly(2, []byte{9}))
+	s.wantAck("until it repeats the newest packet", 2, wire.Acked)
 	if s.Memory[0] != 3 {
 		t.Fatalf("memory holds %d, want the third write's 3", s.Memory[0])
 	}
