@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/bench/explain"
 )
 
 // warmUpTime lets caches, windows and timers settle. A counted run's warm-up also
@@ -21,35 +22,53 @@ type Client struct {
 	Config  verbena.Config
 	Address string
 	Options Options
-	// OnConnect, if set, is told of the first connection, and OnResult of each result.
-	OnConnect func(verbena.Info)
-	OnResult  func(Result)
+	// OnConnect, if set, is told of the first connection, and the others of each result.
+	OnConnect   func(verbena.Info)
+	OnResult    func(Result)
+	OnTCPResult func(Result)
 
 	intercept func(poster) poster // for tests
 }
 
 // An Outcome is what a run measured, and how it reached the server.
 type Outcome struct {
-	Info    verbena.Info // zero if it never did
-	Results []Result
+	Info        verbena.Info // zero if it never did
+	Results     []Result
+	Explanation *explain.Explanation // nil if no measurement ran to its end
+
+	// TCP is the baseline, and TCPErr why it is incomplete, which does not fail a run.
+	TCP    []Result
+	TCPErr error
 }
 
 // Run makes the measurements in turn. It goes on after a failed verification and
 // stops at any other error, or when ctx ends. The outcome holds all that was
 // measured, even with an error.
 func (c Client) Run(ctx context.Context) (Outcome, error) {
+	outcome, err := c.measureAll(ctx)
+	outcome.Explanation = c.explain(outcome)
+	return outcome, err
+}
+
+func (c *Client) measureAll(ctx context.Context) (Outcome, error) {
 	var outcome Outcome
 	if err := c.Options.Check(); err != nil {
 		return outcome, err
 	}
 	var mismatch error
 	for _, r := range c.Options.plan() {
+		r.describe = !outcome.Info.RemoteAddr.IsValid()
 		err := c.connectAndMeasure(ctx, r, &outcome)
 		if errors.Is(err, ErrMismatch) {
 			mismatch, err = cmp.Or(mismatch, err), nil
 		}
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return outcome, cmp.Or(mismatch, err)
+		}
+	}
+	if c.Options.TCP {
+		if outcome.TCP, outcome.TCPErr = c.measureTCP(ctx, outcome.Info.RemoteAddr); ctx.Err() != nil {
+			return outcome, cmp.Or(mismatch, ctx.Err())
 		}
 	}
 	return outcome, cmp.Or(mismatch, c.Options.checkMinimum(outcome.Results))
@@ -111,28 +130,15 @@ func (g *group) measure(ctx context.Context, duration time.Duration) (*Result, e
 	if err != nil { // interrupted, and the server's reports never came
 		return result, ctx.Err()
 	}
+	result.cost = g.cost(before, after)
 	if g.flows[0].conn.Info().Provider == verbena.ProviderSoft {
-		result.Retransmits = new(after.retransmits - before.retransmits)
+		result.Retransmits = new(result.cost.client.Retransmits + result.cost.server.Retransmits)
 	}
 	if g.verify {
 		err = g.verdict()
 		result.Verified = new(err == nil)
 	}
 	return result, err
-}
-
-// totals are over both ends of all connections.
-type totals struct{ completed, retransmits uint64 }
-
-func (g *group) totals() (t totals) {
-	for _, f := range g.flows {
-		t.completed += f.completed
-		if g.bidirectional {
-			t.completed += f.peerReport.Completed
-		}
-		t.retransmits += f.conn.Stats().Retransmits + f.peerReport.Retransmits
-	}
-	return t
 }
 
 func (g *group) verdict() error {

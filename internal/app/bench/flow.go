@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/host"
 )
 
 const unlimited = math.MaxUint64
@@ -21,8 +22,8 @@ const (
 
 // The mailbox holds zeros for notes to be sent from, a report, and the receives.
 const (
-	reportOffset = cacheLine
-	inboxOffset  = 2 * cacheLine
+	reportOffset = noteRoom
+	inboxOffset  = 2 * noteRoom
 )
 
 // A flow is one end of one connection. It never blocks: its driver gives it
@@ -180,7 +181,11 @@ func (f *flow) inbox(receive uint64) verbena.Slice {
 }
 
 func (f *flow) report() report {
-	r := report{Completed: f.completed, Retransmits: f.conn.Stats().Retransmits, Findings: f.findings}
+	stats := f.conn.Stats()
+	r := report{
+		Completed: f.completed, Retransmits: stats.Retransmits, Findings: f.findings,
+		CPU: host.ProcessCPU(), SocketDrops: stats.SocketDrops,
+	}
 	if f.op == Atomic && f.hosts && f.verify {
 		r.Counter = binary.NativeEndian.Uint64(f.targetMemory.Bytes())
 	}

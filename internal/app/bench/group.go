@@ -73,7 +73,7 @@ func samePath(cfg verbena.Config, first verbena.Info) (verbena.Config, string) {
 
 func (g *group) dial(ctx context.Context, cfg verbena.Config, address string, index int, shared *verbena.Region) error {
 	r := g.request
-	r.seed = rand.Uint64()
+	r.seed, r.describe = rand.Uint64(), r.describe && index == 0
 	var f *flow
 	cfg.Setup = func(conn *verbena.Conn) (err error) {
 		if f, err = newFlow(conn, r, client, index, shared); err != nil {

@@ -10,6 +10,8 @@ const (
 
 const (
 	cacheLine = 64
+	// noteRoom holds any note, in whole cache lines.
+	noteRoom = (maxNoteSize + cacheLine - 1) &^ (cacheLine - 1)
 	// creditsPerWindow is how often a window's worth of messages is credited.
 	creditsPerWindow = 4
 	// spareReceives take the notes that can be unread at once: a window's credits,
@@ -36,7 +38,7 @@ func (r *request) credited() bool { return !r.pingPong() && (r.op == Send || r.a
 // creditSize is how many messages one credit allows.
 func (r *request) creditSize() uint64 { return uint64(max(1, r.window/creditsPerWindow)) }
 
-// stride is the distance between buffers. Each can also hold any note.
+// stride is the distance between buffers.
 func (r *request) stride() int { return (r.size + cacheLine - 1) &^ (cacheLine - 1) }
 
 // A layout is the part that one end plays in a request, and the memory for it.
@@ -83,7 +85,7 @@ func (r *request) layout(s side) layout {
 			l.receives = 1 // only a round's last note, and these receives may be huge
 		}
 		l.receives += r.window
-		l.inboxStride = r.stride()
+		l.inboxStride = max(r.stride(), noteRoom)
 		if r.verify {
 			l.inboxSlots = l.receives
 		}
@@ -92,7 +94,7 @@ func (r *request) layout(s side) layout {
 }
 
 // mailbox is the size of the memory for notes and receives.
-func (l layout) mailbox() int64 { return inboxOffset + int64(l.inboxSlots)*int64(l.inboxStride) }
+func (l layout) mailbox() int64 { return int64(inboxOffset) + int64(l.inboxSlots)*int64(l.inboxStride) }
 
 // sendDepth is the room that an end can use in its send queue.
 func (r *request) sendDepth(l layout) int {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 )
 
 var errProtocol = errors.New("the peer broke the bench protocol")
@@ -24,7 +25,7 @@ const (
 )
 
 const (
-	reportSize  = 48
+	reportSize  = 64
 	maxNoteSize = reportSize + 2*int(noteKinds)
 )
 
@@ -53,6 +54,10 @@ type report struct {
 	Retransmits uint64
 	Counter     uint64 // the target of the other end's atomics
 	Findings    findings
+
+	// These count since the process began, and its other connections too.
+	CPU         time.Duration
+	SocketDrops uint64
 }
 
 func (r report) put(b []byte) {

@@ -40,6 +40,7 @@ type Options struct {
 	Iters    uint64 // on each connection, in place of Duration
 	Duration time.Duration
 	Verify   bool
+	TCP      bool // measure a TCP stream as well
 
 	// For bandwidth only.
 	Conns         int

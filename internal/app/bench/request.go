@@ -20,6 +20,7 @@ const (
 
 	flagVerify        = 1 << 0
 	flagBidirectional = 1 << 1
+	flagDescribe      = 1 << 2
 
 	atomicSize = 8
 	maxSize    = 1 << 30
@@ -36,6 +37,7 @@ type request struct {
 	mode          Mode
 	verify        bool
 	bidirectional bool
+	describe      bool // the server is to describe its end, which takes it a while
 	size          int
 	depth         int    // messages in flight
 	window        int    // messages that the other end has not dealt with yet
@@ -68,6 +70,9 @@ func (r *request) marshal() ([]byte, error) {
 	if r.bidirectional {
 		w.Flags |= flagBidirectional
 	}
+	if r.describe {
+		w.Flags |= flagDescribe
+	}
 	b, err := binary.Append(header(), binary.BigEndian, w)
 	if err != nil {
 		return nil, err
@@ -89,12 +94,12 @@ func parseRequest(b []byte) (request, error) {
 	if err != nil {
 		return request{}, err
 	}
-	if w.Flags&^(flagVerify|flagBidirectional) != 0 {
+	if w.Flags&^(flagVerify|flagBidirectional|flagDescribe) != 0 {
 		return request{}, fmt.Errorf("the server does not know the options %#x", w.Flags)
 	}
 	r := request{
 		op: Op(w.Op), mode: Mode(w.Mode),
-		verify: w.Flags&flagVerify != 0, bidirectional: w.Flags&flagBidirectional != 0,
+		verify: w.Flags&flagVerify != 0, bidirectional: w.Flags&flagBidirectional != 0, describe: w.Flags&flagDescribe != 0,
 		size: int(w.Size), depth: int(w.Depth), window: int(w.Window), iters: w.Iters, seed: w.Seed,
 	}
 	if err := r.target.UnmarshalBinary(b[headerSize+n:]); err != nil {

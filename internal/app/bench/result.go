@@ -27,6 +27,8 @@ type Result struct {
 	Verified *bool `json:"verified"`
 	// Retransmits counts packets at both ends. Only the soft provider knows them.
 	Retransmits *uint64 `json:"retransmits"`
+
+	cost *cost // nil if the measurement was cut short
 }
 
 // HalvesLatency reports whether op's latency is half of a ping-pong's round trip.

@@ -49,6 +49,9 @@ func acceptFlow(conn *verbena.Conn, reserve func(bytes int64) error) (*flow, err
 		return nil, refusal(err)
 	}
 	reply, err := marshalReply(target)
+	if err == nil && r.describe {
+		reply, err = appendEnd(reply, describeEnd(conn.Info()))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -3,10 +3,16 @@ package serve
 
 import (
 	"context"
+	"fmt"
+	"net"
 	"net/netip"
+	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/bench"
+	"github.com/verbena-rdma/verbena/internal/tcpshare"
 )
 
 // Options say whom a server serves, and how much.
@@ -21,7 +27,9 @@ type Options struct {
 
 // A Server serves many clients at once.
 type Server struct {
+	cfg       verbena.Config
 	listener  *verbena.Listener
+	tcp       net.Listener // nil if the port could not be had
 	protocols []protocol
 	admits    func(netip.Addr) error
 	ledger    ledger
@@ -31,10 +39,12 @@ type Server struct {
 
 	starts  sync.Map // for each *verbena.Conn that is not up yet, a channel for its context
 	clients sync.WaitGroup
+
+	refusingTCP atomic.Int32
 }
 
-// Listen starts to take connections at address. It sets cfg's Setup hook and
-// queue depths, and needs its Warn. Serve must follow.
+// Listen starts to take connections at address, also on TCP. It sets cfg's Setup
+// hook and queue depths, and needs its Warn. Serve must follow.
 func Listen(cfg verbena.Config, address string, opts Options) (*Server, error) {
 	s := newServer(opts)
 	if err := s.listen(cfg, address); err != nil {
@@ -61,8 +71,22 @@ func (s *Server) listen(cfg verbena.Config, address string) (err error) {
 	s.warnings = newThrottle("warnings", cfg.Warn)
 	cfg.Warn, cfg.Setup = s.warnings.print, s.setup
 	cfg.SendDepth, cfg.RecvDepth = sendDepth, recvDepth
-	s.listener, err = cfg.Listen(address)
-	return err
+	s.cfg = cfg
+	const triesForAnyPort = 8 // one that is free for RDMA may be taken for TCP
+	for tries := 1; ; tries++ {
+		if s.listener, err = cfg.Listen(address); err != nil {
+			return err
+		}
+		if s.tcp, err = tcpshare.Listen(s.Addr(), bench.TCPMagic); err == nil {
+			return nil
+		}
+		if !strings.HasSuffix(address, ":0") || tries == triesForAnyPort {
+			cfg.Warn(fmt.Sprintf("RDMA is served, but 'verbena bench --tcp' cannot reach this server: %v; "+
+				"free that port, or choose another with --listen", err))
+			return nil
+		}
+		_ = s.listener.Close()
+	}
 }
 
 // Addr returns the address that the server listens on.
@@ -72,9 +96,15 @@ func (s *Server) Addr() netip.AddrPort { return s.listener.Addr() }
 // disconnects every client and stops listening.
 func (s *Server) Serve(ctx context.Context) error {
 	serving, stop := context.WithCancel(ctx)
+	if s.tcp != nil {
+		s.clients.Go(func() { s.startTCPClients(serving) })
+	}
 	err := s.startClients(serving)
 	stop()
 	_ = s.listener.Close()
+	if s.tcp != nil {
+		_ = s.tcp.Close()
+	}
 	s.clients.Wait()
 	s.visits.flush()
 	s.refusals.flush()
