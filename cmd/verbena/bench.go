@@ -1,18 +1,19 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/bench"
+	"github.com/verbena-rdma/verbena/internal/app/bench/runs"
 )
 
 func newBenchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "bench [HOST[:PORT]]",
+		Use:   "bench [HOST[:PORT] | --compare FILE FILE...]",
 		Short: "Measure RDMA bandwidth and latency",
 		Long: `Measure RDMA bandwidth and latency to a machine that runs 'verbena serve'. With
 no HOST, the server is a second process on this machine. The short flags are
@@ -23,17 +24,36 @@ perftest: half a ping-pong's round trip for write and send, and the whole round
 trip for read and atomic. An atomic is a fetch-and-add of 8 bytes.
 
 --verify gives each message new contents and checks them where they land. That
-work is part of the time, so the figures are lower.`,
+work is part of the time, so the figures are lower.
+
+The last lines explain the best bandwidth: the limit that the link's rate and the
+MTU set, CPU use and loss at both ends, and the one setting that would help, if
+the evidence points to one.`,
 		Example: `  verbena bench
   verbena bench pc2 --op write -s 1M -D 10 --min-gbps 9
   verbena bench pc2 --op send --mode lat -a --json
-  verbena bench pc2 --verify -b -q 8`,
-		Args:              atMostOneHost,
-		ValidArgsFunction: cobra.NoFileCompletions,
+  verbena bench pc2 --verify -b -q 8
+  verbena bench pc2 -a --tcp --html report.html
+  verbena bench --compare before.json after.json --html change.html`,
 	}
 	flags := addBenchFlags(cmd)
 	conn := addConnFlags(cmd)
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if flags.compare {
+			return checkCompareArgs(cmd, args)
+		}
+		return atMostOneHost(cmd, args)
+	}
+	cmd.ValidArgsFunction = func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		if flags.compare {
+			return []string{"json"}, cobra.ShellCompDirectiveFilterFileExt
+		}
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if flags.compare {
+			return runCompare(cmd, args, flags.html)
+		}
 		opts, err := flags.options(cmd)
 		if err != nil {
 			return err
@@ -41,7 +61,7 @@ work is part of the time, so the figures are lower.`,
 		return conn.withConfig(cmd, func(cfg verbena.Config) error {
 			cfg.MTU = flags.mtu
 			return withBenchServer(cmd.Context(), cfg, args, func(address string) error {
-				return runBench(cmd, bench.Client{Config: cfg, Address: address, Options: opts}, flags.json)
+				return runBench(cmd, bench.Client{Config: cfg, Address: address, Options: opts}, flags)
 			})
 		})
 	}
@@ -68,16 +88,24 @@ func withBenchServer(ctx context.Context, cfg verbena.Config, args []string, run
 	return run(server.Addr.String())
 }
 
-func runBench(cmd *cobra.Command, client bench.Client, asJSON bool) error {
+func runBench(cmd *cobra.Command, client bench.Client, flags *benchFlags) error {
 	out := cmd.OutOrStdout()
-	if !asJSON {
+	if !flags.json {
 		table := &benchTable{w: out, opts: client.Options}
 		client.OnConnect = func(info verbena.Info) { printConnection(out, info) }
-		client.OnResult = table.print
+		client.OnResult, client.OnTCPResult = table.print, table.printTCP
 	}
 	outcome, err := client.Run(cmd.Context())
-	if asJSON && len(outcome.Results) > 0 {
-		return cmp.Or(err, printJSON(out, newBenchDocument(outcome)))
+	if len(outcome.Results) == 0 {
+		return err
 	}
-	return err
+	run := runs.New(version(), client.Options, outcome)
+	if !flags.json {
+		run.Explain().Print(out)
+		return errors.Join(err, flags.html.write(run.Page))
+	}
+	if outcome.TCPErr != nil {
+		client.Config.Warn("the TCP baseline failed: " + outcome.TCPErr.Error())
+	}
+	return errors.Join(err, printJSON(out, run), flags.html.write(run.Page))
 }

@@ -10,13 +10,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-rdma/verbena/internal/app/bench"
+	"github.com/verbena-rdma/verbena/internal/app/bench/runs"
 	"github.com/verbena-rdma/verbena/internal/app/size"
 )
 
 type benchFlags struct {
-	opts bench.Options
-	mtu  int
-	json bool
+	opts    bench.Options
+	mtu     int
+	json    bool
+	html    pageFile
+	compare bool
 }
 
 func addBenchFlags(cmd *cobra.Command) *benchFlags {
@@ -39,7 +42,11 @@ func addBenchFlags(cmd *cobra.Command) *benchFlags {
 	flags.BoolVar(&o.Verify, "verify", false, "check every byte where it lands")
 	flags.Float64Var(&o.MinGbps, "min-gbps", 0,
 		"exit 1 if an operation's best size is below `RATE` Gb/s; atomic counts only when alone")
+	flags.BoolVar(&o.TCP, "tcp", false, "also measure one TCP stream to the same server")
 	flags.BoolVar(&f.json, "json", false, "print the results as JSON")
+	flags.Var(&f.html, "html", "also write a self-contained page with charts")
+	flags.BoolVar(&f.compare, "compare", false,
+		fmt.Sprintf("measure nothing, and set files that --json wrote side by side; at most %v each", runs.MaxFileSize))
 
 	// Zero stands for the default, which the text above gives in words.
 	flags.Lookup("size").DefValue, flags.Lookup("duration").DefValue = "0", "0"

@@ -5,8 +5,8 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/bench"
+	"github.com/verbena-rdma/verbena/internal/app/bench/runs"
 	"github.com/verbena-rdma/verbena/internal/app/size"
 )
 
@@ -18,9 +18,10 @@ const (
 
 // A benchTable prints results under a heading for each mode.
 type benchTable struct {
-	w    io.Writer
-	opts bench.Options
-	mode bench.Mode // of the last row
+	w       io.Writer
+	opts    bench.Options
+	mode    bench.Mode // of the last row
+	tcpMode bench.Mode // of the baseline's last row
 }
 
 func (t *benchTable) print(r bench.Result) {
@@ -28,6 +29,19 @@ func (t *benchTable) print(r bench.Result) {
 		t.mode = r.Mode
 		t.printHeading()
 	}
+	t.printResult(r.Op.String(), r)
+}
+
+// printTCP starts tables of its own, as the baseline is measured last.
+func (t *benchTable) printTCP(r bench.Result) {
+	if r.Mode != t.tcpMode {
+		t.mode, t.tcpMode, t.opts = r.Mode, r.Mode, bench.Options{}
+		t.printHeading()
+	}
+	t.printResult(runs.TCP, r)
+}
+
+func (t *benchTable) printResult(op string, r bench.Result) {
 	retransmits, verified := "-", "-"
 	if r.Retransmits != nil {
 		retransmits = strconv.FormatUint(*r.Retransmits, 10)
@@ -36,25 +50,29 @@ func (t *benchTable) print(r bench.Result) {
 		verified = map[bool]string{true: "yes", false: "FAILED"}[*r.Verified]
 	}
 	if r.Mode == bench.Bandwidth {
-		t.printRow(verified, bandwidthRow, r.Op, size.Bytes(r.Size),
-			figure(*r.Gbps), messageRate(*r.MsgPerSecond), retransmits)
+		t.printRow(verified, bandwidthRow, op, size.Bytes(r.Size),
+			figure(*r.Gbps), runs.MessageRate(*r.MsgPerSecond), retransmits)
 		return
 	}
 	trip := "whole"
 	if r.Op.HalvesLatency() {
 		trip = "half"
 	}
-	t.printRow(verified, latencyRow, r.Op, size.Bytes(r.Size),
+	t.printRow(verified, latencyRow, op, size.Bytes(r.Size),
 		figure(*r.P50), figure(*r.P99), figure(*r.P999), trip, retransmits)
 }
 
 func (t *benchTable) printHeading() {
+	fmt.Fprintln(t.w)
+	if t.tcpMode != 0 {
+		fmt.Fprint(t.w, "one TCP stream's ")
+	}
 	if t.mode == bench.Latency {
-		fmt.Fprint(t.w, "\nlatency, by perftest's convention\n")
+		fmt.Fprint(t.w, "latency, by perftest's convention\n")
 		t.printRow("verified", latencyRow, "op", "size", "p50 µs", "p99 µs", "p99.9 µs", "round trip", "retransmits")
 		return
 	}
-	fmt.Fprint(t.w, "\nbandwidth")
+	fmt.Fprint(t.w, "bandwidth")
 	if t.opts.Conns > 1 {
 		fmt.Fprintf(t.w, " of %d connections", t.opts.Conns)
 	}
@@ -73,41 +91,4 @@ func (t *benchTable) printRow(verified, format string, cells ...any) {
 	fmt.Fprintln(t.w)
 }
 
-// figure gives two decimals, or as many as a small number needs for two digits.
-func figure(x float64) string {
-	decimals := 2
-	for least := 0.1; x > 0 && x < least && decimals < 8; least /= 10 {
-		decimals++
-	}
-	return strconv.FormatFloat(x, 'f', decimals, 64)
-}
-
-func messageRate(perSecond float64) string {
-	if perSecond < 100 {
-		return figure(perSecond)
-	}
-	return strconv.FormatFloat(perSecond, 'f', 0, 64)
-}
-
-type benchDocument struct {
-	Version   string           `json:"version"`
-	Peer      string           `json:"peer"`
-	Provider  verbena.Provider `json:"provider"`
-	Device    string           `json:"device"`
-	LinkLayer string           `json:"link_layer"`
-	Wire      *verbena.Wire    `json:"wire"` // only the soft provider has one
-	MTU       int              `json:"mtu"`
-	Results   []bench.Result   `json:"results"`
-}
-
-func newBenchDocument(outcome bench.Outcome) benchDocument {
-	info := outcome.Info
-	document := benchDocument{
-		Version: version(), Peer: info.RemoteAddr.String(), Provider: info.Provider, Device: info.Device,
-		LinkLayer: info.LinkLayer, MTU: info.MTU, Results: outcome.Results,
-	}
-	if info.Wire != "" {
-		document.Wire = &info.Wire
-	}
-	return document
-}
+func figure(x float64) string { return runs.Figure(x) }

@@ -25,11 +25,11 @@ func newServeCommand() *cobra.Command {
 		Short: "Answer ping, bench and rping clients",
 		Long: fmt.Sprintf(`Answer 'verbena ping', 'verbena bench' and rdma-core's 'rping -c', many at once,
 until interrupted. The clients choose everything. A firewall must let in UDP %d
-and UDP 4791.
+and UDP 4791, and TCP %[1]d for 'verbena bench --tcp'.
 
 RDMA has no authentication, so only loopback, private and on-link addresses are
 served unless --allow names others. A request above a limit is refused, and the
-client is told why. Each connection counts %v towards --max-memory, on top
+client is told why. Each connection counts %[2]v towards --max-memory, on top
 of the buffers that it asks for.`, verbena.DefaultPort, serve.ConnectionOverhead),
 		Example: `  verbena serve
   verbena serve --listen 192.168.1.20:9000

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/verbena-rdma/verbena/internal/app/bench/runs"
+)
+
+func checkCompareArgs(cmd *cobra.Command, files []string) (err error) {
+	if len(files) < 2 || len(files) > runs.MaxCompared {
+		return usageErrorf("--compare takes from 2 to %d files that --json wrote", runs.MaxCompared)
+	}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Name != "compare" && flag.Name != "html" {
+			err = usageErrorf("--compare measures nothing, so it takes --html but not --%s", flag.Name)
+		}
+	})
+	return err
+}
+
+func runCompare(cmd *cobra.Command, files []string, page pageFile) error {
+	comparison, err := runs.Compare(files)
+	if err != nil {
+		return err
+	}
+	for _, section := range comparison.Sections() {
+		section.Print(cmd.OutOrStdout())
+	}
+	return page.write(comparison.Page)
+}

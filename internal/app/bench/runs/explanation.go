@@ -1,0 +1,59 @@
+package runs
+
+import (
+	"fmt"
+
+	"github.com/verbena-rdma/verbena/internal/app/bench"
+	"github.com/verbena-rdma/verbena/internal/app/report"
+	"github.com/verbena-rdma/verbena/internal/app/size"
+)
+
+// Explain puts the explanation in words. The section is empty if there is none.
+func (r *Run) Explain() report.Section {
+	x := r.Explanation
+	if x == nil {
+		return report.Section{}
+	}
+	var s report.Section
+	add := func(label, text string) { s.Notes = append(s.Notes, report.Note{Label: label, Text: text}) }
+	bandwidth := x.Mode == bench.Bandwidth.String()
+	s.Heading = fmt.Sprintf("about the latency of %s, %v", x.Op, size.Bytes(x.Size))
+	if bandwidth {
+		s.Heading = fmt.Sprintf("about the best bandwidth: %s, %v", x.Op, size.Bytes(x.Size))
+		add("limit", x.DescribeLimit(r.MTU))
+	}
+	if text := r.describeTCP(); text != "" {
+		add("TCP", text)
+	}
+	add("CPU", x.DescribeCPU())
+	add("loss", x.DescribeLoss())
+	if bandwidth {
+		advice := report.Note{Label: "advice", Text: x.DescribeAdvice()}
+		if x.Advice != nil {
+			advice.Command = x.Advice.Command
+		}
+		s.Notes = append(s.Notes, advice)
+	}
+	return s
+}
+
+// describeTCP sets the explained result against the baseline at the same size.
+func (r *Run) describeTCP() string {
+	if r.TCP == nil {
+		return ""
+	}
+	if r.TCP.Error != nil {
+		return "failed: " + *r.TCP.Error
+	}
+	x, figures := r.Explanation, r.headlines()
+	var mode bench.Mode
+	_ = mode.UnmarshalText([]byte(x.Mode)) // an unknown one matches no row
+	ours, tcp := figures[measurement{x.Op, mode, x.Size}], figures[measurement{TCP, mode, x.Size}]
+	switch {
+	case ours == 0 || tcp == 0:
+		return ""
+	case mode == bench.Latency:
+		return fmt.Sprintf("%s µs for half a round trip", Figure(tcp))
+	}
+	return fmt.Sprintf("%s Gb/s on one stream, one way; %s reached %s times that", Figure(tcp), x.Op, Figure(ours/tcp))
+}

@@ -1,0 +1,52 @@
+package runs
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/verbena-rdma/verbena/internal/app/bench"
+	"github.com/verbena-rdma/verbena/internal/app/report"
+	"github.com/verbena-rdma/verbena/internal/app/size"
+)
+
+const latencyConvention = "As in perftest: half a round trip for write, send and tcp, and a whole one for read and atomic."
+
+var modes = []bench.Mode{bench.Bandwidth, bench.Latency}
+
+// Page shows one run.
+func (r *Run) Page() report.Page {
+	summary := report.Section{Text: []string{r.describe() + "; verbena " + r.Version}}
+	var tables []report.Section
+	for _, mode := range modes {
+		rows := slices.DeleteFunc(slices.Clone(r.rows()), func(row Row) bool { return row.Mode != mode })
+		if len(rows) > 0 {
+			summary.Charts = append(summary.Charts, chartByOp(mode, rows))
+			tables = append(tables, tabulate(mode, rows))
+		}
+	}
+	return report.Page{Title: "verbena bench", Sections: append([]report.Section{summary, r.Explain()}, tables...)}
+}
+
+func tabulate(mode bench.Mode, rows []Row) report.Section {
+	s := report.Section{Heading: "bandwidth", Table: &report.Table{Header: []string{"op", "size", "Gb/s", "msg/s", "retransmits"}}}
+	if mode == bench.Latency {
+		s.Heading, s.Text = "latency", []string{latencyConvention}
+		s.Table.Header = []string{"op", "size", "p50 µs", "p99 µs", "p99.9 µs", "retransmits"}
+	}
+	for _, row := range rows {
+		figures := []string{cell(row.Gbps, Figure), cell(row.MsgPerSecond, MessageRate)}
+		if mode == bench.Latency {
+			figures = []string{cell(row.P50, Figure), cell(row.P99, Figure), cell(row.P999, Figure)}
+		}
+		retransmits := cell(row.Retransmits, func(n uint64) string { return strconv.FormatUint(n, 10) })
+		s.Table.Rows = append(s.Table.Rows, slices.Concat([]string{row.Op, size.Bytes(row.Size).String()}, figures, []string{retransmits}))
+	}
+	return s
+}
+
+func cell[T any](value *T, format func(T) string) string {
+	if value == nil {
+		return "-"
+	}
+	return format(*value)
+}
