@@ -12,7 +12,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"log"
 
 	"github.com/verbena-rdma/verbena"
@@ -39,7 +38,7 @@ func main() {
 }
 
 func serve(ctx context.Context, address string) error {
-	ln, err := verbena.Listen(address)
+	ln, err := verbena.Config{Setup: lend}.Listen(address)
 	if err != nil {
 		return err
 	}
@@ -52,17 +51,14 @@ func serve(ctx context.Context, address string) error {
 			return err
 		}
 		go func() {
-			defer conn.Close() // closes its regions too
-			// io.EOF means that the client has left.
-			if err := lend(ctx, conn); !errors.Is(err, io.EOF) {
-				log.Print(err)
-			}
+			<-conn.Done()
+			conn.Close() // closes its regions too
 		}()
 	}
 }
 
-// lend gives the client some memory until the connection ends.
-func lend(ctx context.Context, conn *verbena.Conn) error {
+// lend gives a client some memory, and tells it where as part of the handshake.
+func lend(conn *verbena.Conn) error {
 	mem, err := conn.Alloc(size, verbena.RemoteRead|verbena.RemoteWrite)
 	if err != nil {
 		return err
@@ -76,11 +72,7 @@ func lend(ctx context.Context, conn *verbena.Conn) error {
 	if err != nil {
 		return err
 	}
-	if err := conn.Send(ctx, offer); err != nil {
-		return err
-	}
-	<-conn.Done()
-	return conn.Err()
+	return conn.SetPrivateData(offer)
 }
 
 func borrow(ctx context.Context, host string) error {
@@ -90,13 +82,8 @@ func borrow(ctx context.Context, host string) error {
 	}
 	defer conn.Close()
 
-	offer := make([]byte, conn.Info().MaxMessage)
-	n, err := conn.Recv(ctx, offer)
-	if err != nil {
-		return err
-	}
 	var theirs verbena.Remote
-	if err := theirs.UnmarshalBinary(offer[:n]); err != nil {
+	if err := theirs.UnmarshalBinary(conn.Info().PrivateData); err != nil {
 		return err
 	}
 
