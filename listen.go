@@ -114,6 +114,14 @@ func (ln *Listener) Accept(ctx context.Context) (*Conn, error) {
 // Addr returns the address that the listener is bound to.
 func (ln *Listener) Addr() netip.AddrPort { return ln.requests.Addr() }
 
+// Providers returns those that the listener accepts on: soft, verbs or both.
+func (ln *Listener) Providers() (providers []Provider) {
+	for _, name := range ln.requests.Providers() {
+		providers = append(providers, Provider(name))
+	}
+	return providers
+}
+
 // Close stops listening, and waits for running Setup hooks. Connections that
 // Accept has returned stay open.
 func (ln *Listener) Close() error {

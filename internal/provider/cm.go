@@ -47,6 +47,8 @@ type Listener interface {
 	// Next waits for a request. It returns net.ErrClosed after Close.
 	Next() (Endpoint, error)
 	Addr() netip.AddrPort
+	// Providers names those that take requests, as a Link does.
+	Providers() []string
 	// Close leaves the endpoints that Next returned as they are.
 	Close() error
 }

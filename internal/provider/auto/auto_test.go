@@ -24,6 +24,7 @@ type fake struct {
 
 func (f *fake) Ports() []ibv.Port               { return f.ports }
 func (f *fake) Serves(netip.Addr) (bool, error) { return f.serves, f.unusable }
+func (*fake) Providers() []string               { return nil }
 func (*fake) Addr() netip.AddrPort              { return netip.AddrPort{} }
 
 func (f *fake) Resolve(_ context.Context, _ netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {

@@ -98,6 +98,13 @@ func (m *merged) Next() (provider.Endpoint, error) {
 
 func (m *merged) Addr() netip.AddrPort { return m.parts[0].Addr() }
 
+func (m *merged) Providers() (names []string) {
+	for _, part := range m.parts {
+		names = append(names, part.Providers()...)
+	}
+	return names
+}
+
 func (m *merged) Close() (err error) {
 	m.closeOnce.Do(func() {
 		close(m.closed)

@@ -97,6 +97,8 @@ func (ln *listener) wantsCM() (bool, error) {
 
 func (ln *listener) Addr() netip.AddrPort { return ln.addr }
 
+func (*listener) Providers() []string { return []string{"verbs"} }
+
 func (ln *listener) Next() (provider.Endpoint, error) {
 	for ln.ctx.Err() == nil {
 		select {

@@ -113,6 +113,8 @@ func (ln *listener) release() {
 
 func (ln *listener) Addr() netip.AddrPort { return ln.addr }
 
+func (*listener) Providers() []string { return []string{"soft"} }
+
 func (ln *listener) Next() (provider.Endpoint, error) {
 	r, ok := <-ln.requests
 	if !ok {
