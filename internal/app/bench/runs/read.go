@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -53,11 +54,7 @@ func parse(data []byte) (*Run, error) {
 		return nil, err
 	}
 	run := new(Run)
-	err = json.Unmarshal(data, run)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("%q cannot be a JSON %.40s", wrong.Field, wrong.Value)
-	}
-	if err == nil {
+	if err = json.Unmarshal(data, run); err == nil {
 		err = run.check()
 	}
 	if err != nil {
@@ -67,12 +64,20 @@ func parse(data []byte) (*Run, error) {
 }
 
 func notARun(reason error) error {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](reason); ok { // its text names Go's types
+		reason = fmt.Errorf("it is a JSON %s", wrong.Value)
+		if key := wrong.Field[strings.LastIndex(wrong.Field, ".")+1:]; key != "" {
+			reason = fmt.Errorf("%q cannot be a JSON %s", key, wrong.Value)
+		}
+	}
 	return fmt.Errorf("is not a bench run: %.200s; %s", reason.Error(), howToSave)
 }
 
 // checkFormat looks at nothing else, since a later format may change all the rest.
 func checkFormat(data []byte) error {
-	var header struct{ Format int }
+	var header struct {
+		Format int `json:"format"`
+	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	err := decoder.Decode(&header)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -85,7 +90,7 @@ func checkFormat(data []byte) error {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("is cut short; copy it again, or " + howToSave)
 	case err != nil:
-		return notARun(errors.New("it has another shape"))
+		return notARun(err)
 	case header.Format > format:
 		return fmt.Errorf("has format %d, and this release reads up to %d; upgrade verbena", header.Format, format)
 	case len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0:
