@@ -52,6 +52,10 @@ func (c *Client) measureStream(ctx context.Context, server netip.AddrPort, resul
 	s := tcpStream{conn: &patientConn{Conn: conn, patience: peerTimeout(c.Config)}, iters: c.Options.Iters}
 	err = s.measure(result, c.Options.duration())
 	switch {
+	case err == nil:
+		// Wait for the server to hang up, or the next stream may find it at a limit.
+		_ = conn.(*net.TCPConn).CloseWrite()
+		_, _ = s.conn.Read(s.message)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("TCP port %d was silent for %v; see whether another program or a firewall has it", server.Port(), peerTimeout(c.Config))
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
