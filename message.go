@@ -18,6 +18,10 @@ const (
 	inboxSlots  = 12
 )
 
+// headSize is how much of each inbox slot lies apart from the rest. The slots take
+// turns, so small messages would otherwise bring a page of each into memory.
+const headSize = 256
+
 // An outbox lends the blocking calls a place in the send queue and a buffer.
 type outbox struct {
 	region *Region // made on first use
@@ -32,6 +36,7 @@ type inbox struct {
 	region   *Region // nil if the program posts its own receives
 	messages fifo.Queue[message]
 	holds    [inboxSlots]uint8 // an unread message and an uncollected immediate each hold a slot
+	more     [1]Slice          // saves an allocation for each receive
 }
 
 type message struct{ slot, length int }
@@ -93,7 +98,9 @@ func (c *Conn) Recv(ctx context.Context, buf []byte) (int, error) {
 		return msg.length, fmt.Errorf("%w: the next message has %d bytes, and the buffer %d",
 			io.ErrShortBuffer, msg.length, len(buf))
 	}
-	copy(buf, c.inboxBuffer(msg.slot).Bytes()[:msg.length])
+	head, tail := c.inboxBuffer(msg.slot)
+	n := copy(buf[:msg.length], head.Bytes())
+	copy(buf[n:msg.length], tail.Bytes())
 	in.messages.Drop()
 	c.releaseInboxSlot(msg.slot)
 	return msg.length, nil
@@ -124,7 +131,7 @@ func (c *Conn) returnOutboxSlot(slot int) {
 
 func (c *Conn) outboxBuffer(slot, length int) (Slice, error) {
 	if c.outbox.region == nil {
-		region, err := c.Alloc(outboxSlots*c.slotSize(), LocalOnly)
+		region, err := c.allocMailbox(outboxSlots)
 		if err != nil {
 			return Slice{}, err
 		}
@@ -133,8 +140,17 @@ func (c *Conn) outboxBuffer(slot, length int) (Slice, error) {
 	return c.outbox.region.Slice(slot*c.slotSize(), length), nil
 }
 
+func (c *Conn) allocMailbox(slots int) (*Region, error) {
+	buf, err := allocate(slots * c.slotSize())
+	if err != nil {
+		return nil, err
+	}
+	dropZeroPages(buf) // before a device pins them
+	return c.Register(buf, LocalOnly)
+}
+
 func (c *Conn) openInbox() error {
-	region, err := c.Alloc(inboxSlots*c.slotSize(), LocalOnly)
+	region, err := c.allocMailbox(inboxSlots)
 	if err != nil {
 		return err
 	}
@@ -146,13 +162,25 @@ func (c *Conn) openInbox() error {
 	return c.err
 }
 
-func (c *Conn) inboxBuffer(slot int) Slice {
-	return c.inbox.region.Slice(slot*c.slotSize(), c.cfg.MaxMessage)
+func (c *Conn) inboxBuffer(slot int) (head, tail Slice) {
+	size := c.cfg.MaxMessage
+	split := min(headSize, size)
+	if Provider(c.link.Provider) != ProviderSoft {
+		split = size // a device pins every page anyway
+	}
+	region := c.inbox.region
+	return region.Slice(slot*split, split), region.Slice(inboxSlots*split+slot*(size-split), size-split)
 }
 
 func (c *Conn) stageInboxSlot(slot int) {
+	head, tail := c.inboxBuffer(slot)
+	op := Op{ID: uint64(slot), Local: head}
+	if tail.Len() > 0 {
+		c.inbox.more[0] = tail
+		op.More = c.inbox.more[:]
+	}
 	// Cannot fail: the region is ours, registered, and open until the connection has ended.
-	_ = c.stageRecv(&Op{ID: uint64(slot), Local: c.inboxBuffer(slot)}, ownedByInbox)
+	_ = c.stageRecv(&op, ownedByInbox)
 }
 
 // deliver passes on what arrived in one of the pool's slots.
