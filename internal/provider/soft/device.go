@@ -28,6 +28,7 @@ type Device struct {
 	guid    uint64 // tells this process from an earlier one at its address
 	sockets sockets
 	cm      manager
+	sizings sizings
 	// unattached has no socket. Its lock guards queue pairs that have no engine yet.
 	unattached engine
 	queuesMade atomic.Uint32

@@ -181,7 +181,7 @@ func (d *dialer) attempt(ctx context.Context, form wire.Form, qp *queuePair, psn
 	defer stop()
 	mtu := d.mtu
 	if form == wire.RoCE {
-		mtu = sizePath(ctx, d.peer.Addr(), mtu)
+		mtu = d.device.sizings.size(ctx, d.peer.Addr(), mtu)
 	}
 	return d.request(ctx, r, qp, psn, mtu, privateData)
 }
