@@ -18,8 +18,8 @@ const (
 	inboxSlots  = 12
 )
 
-// headSize is how much of each inbox slot lies apart from the rest. The slots take
-// turns, so small messages would otherwise bring a page of each into memory.
+// headSize is the room for small messages that a pool's slots have side by side.
+// Those would otherwise bring a page of each slot into memory.
 const headSize = 256
 
 // An outbox lends the blocking calls a place in the send queue and a buffer.
@@ -131,17 +131,20 @@ func (c *Conn) returnOutboxSlot(slot int) {
 
 func (c *Conn) outboxBuffer(slot, length int) (Slice, error) {
 	if c.outbox.region == nil {
-		region, err := c.allocMailbox(outboxSlots)
+		region, err := c.allocMailbox(outboxSlots * (headSize + c.slotSize()))
 		if err != nil {
 			return Slice{}, err
 		}
 		c.outbox.region = region
 	}
-	return c.outbox.region.Slice(slot*c.slotSize(), length), nil
+	if length <= headSize {
+		return c.outbox.region.Slice(slot*headSize, length), nil
+	}
+	return c.outbox.region.Slice(outboxSlots*headSize+slot*c.slotSize(), length), nil
 }
 
-func (c *Conn) allocMailbox(slots int) (*Region, error) {
-	buf, err := allocate(slots * c.slotSize())
+func (c *Conn) allocMailbox(size int) (*Region, error) {
+	buf, err := allocate(size)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +153,7 @@ func (c *Conn) allocMailbox(slots int) (*Region, error) {
 }
 
 func (c *Conn) openInbox() error {
-	region, err := c.allocMailbox(inboxSlots)
+	region, err := c.allocMailbox(inboxSlots * c.slotSize())
 	if err != nil {
 		return err
 	}
