@@ -5,6 +5,7 @@ package interop
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"strconv"
 	"strings"
 	"testing"
@@ -63,7 +64,7 @@ func startRpingServer(t *testing.T, guest *testlab.Machine, ip ipVersion, size i
 	return server
 }
 
-func ping(t *testing.T, target fmt.Stringer, size int, flags ...string) testlab.Command {
+func ping(t *testing.T, target netip.Addr, size int, flags ...string) testlab.Command {
 	t.Helper()
 	args := []string{"ping", target.String(), "-c", strconv.Itoa(pings), "-i", "0", "-s", strconv.Itoa(size)}
 	return soft(t, append(args, flags...)...)

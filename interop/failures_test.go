@@ -1,0 +1,111 @@
+//go:build interop
+
+package interop
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/testlab"
+)
+
+// hangTime is far beyond any timeout that these commands are given.
+const hangTime = 20 * time.Second
+
+// wantOneLineFailure checks for exit status 1, and one line that holds all of parts.
+func wantOneLineFailure(t *testing.T, result testlab.Result, parts ...string) {
+	t.Helper()
+	if result.ExitCode != 1 || strings.Count(result.Stderr, "\n") != 1 {
+		t.Errorf("want exit status 1 and one line of error, got %v", result)
+	}
+	wantText(t, result.Stderr, parts...)
+}
+
+var clientCommands = []string{"ping", "bench"}
+
+func wantDialToFail(t *testing.T, client *testlab.Machine, command string, target netip.Addr, parts ...string) {
+	t.Helper()
+	cmd := soft(t, command, target.String(), "--timeout", "2s").WithTimeout(hangTime)
+	wantOneLineFailure(t, client.Run(t, cmd), parts...)
+}
+
+func TestNobodyListening(t *testing.T) {
+	for name, target := range map[string]*testlab.Machine{"host": lab.Host(t), "guest": lab.Guest(t)} {
+		for _, command := range clientCommands {
+			for _, ip := range ipVersions {
+				t.Run(fmt.Sprintf("%s,%s,IPv%d", command, name, ip), func(t *testing.T) {
+					// A new client each time: one dial uses up the ICMP that Linux allows an address.
+					wantDialToFail(t, lab.Host(t), command, ip.of(target), "nothing is listening", "verbena serve")
+				})
+			}
+		}
+	}
+}
+
+func TestBlockedPorts(t *testing.T) {
+	client, server := lab.Host(t), lab.Host(t)
+	startServer(t, server, soft(t, "serve"))
+	server.BlockUDP(t, defaultPort)
+	wantText(t, client.MustRun(t, ping(t, server.IPv4, 64)), "wire roce", allVerified)
+	server.BlockUDP(t, 4791)
+	for _, command := range clientCommands {
+		wantDialToFail(t, client, command, server.IPv4, "does not answer", "firewall", "7174 and 4791")
+	}
+}
+
+func TestServerKilledInMidRun(t *testing.T) {
+	for command, flags := range map[string][]string{
+		"ping":  {"-i", "10ms"},
+		"bench": {"--op", "write", "--mode", "bw", "-D", "15"},
+	} {
+		t.Run(command, func(t *testing.T) {
+			client, server := lab.Host(t), lab.Host(t)
+			serve := startServer(t, server, soft(t, "serve"))
+			args := append([]string{command, server.IPv4.String(), "--timeout", "2s"}, flags...)
+			running := client.Start(t, soft(t, args...).WithTimeout(hangTime))
+			awaitTraffic(t, server)
+			serve.Kill()
+			wantOneLineFailure(t, running.Wait(t), "answer")
+		})
+	}
+}
+
+// awaitTraffic waits until a host has had more packets than any handshake takes.
+func awaitTraffic(t *testing.T, m *testlab.Machine) {
+	t.Helper()
+	eventually(t, "traffic flows", func() bool {
+		return m.Run(t, testlab.Shell(`awk '/eth0:/ { exit $3 < 200 }' /proc/net/dev`)).ExitCode == 0
+	})
+}
+
+func TestClientKilledInMidRun(t *testing.T) {
+	client, server := lab.Host(t), lab.Host(t)
+	serve := startServer(t, server, soft(t, "serve", "--timeout", "2s").WithTimeout(hangTime))
+	running := client.Start(t, soft(t, "bench", server.IPv4.String(), "--op", "read", "--mode", "bw", "-D", "15"))
+	awaitTraffic(t, server)
+	running.Kill()
+	serve.WaitLine(t, "does not answer")
+	wantText(t, client.MustRun(t, ping(t, server.IPv4, 64)), allVerified)
+}
+
+func TestStrangerNeedsAllow(t *testing.T) {
+	const stranger = "198.51.100.7" // for documentation: neither private nor on the server's link
+	client, server := lab.Host(t), lab.Host(t)
+	client.MustRun(t, testlab.Shell(fmt.Sprintf("ip address add %[1]s/32 dev eth0; ip route add %[2]v dev eth0 src %[1]s",
+		stranger, server.IPv4)))
+	server.MustRun(t, testlab.Cmd("ip", "route", "add", stranger, "via", client.IPv4.String()))
+
+	t.Run("refused", func(t *testing.T) {
+		startServer(t, server, soft(t, "serve"))
+		for _, command := range clientCommands {
+			wantDialToFail(t, client, command, server.IPv4, "--allow "+stranger)
+		}
+	})
+	t.Run("allowed", func(t *testing.T) {
+		startServer(t, server, soft(t, "serve", "--allow", "198.51.100.0/24"))
+		wantText(t, client.MustRun(t, ping(t, server.IPv4, 64)), allVerified)
+	})
+}
