@@ -63,7 +63,9 @@ func (c *Conn) finishSending() error {
 func (c *Conn) onFailure() {
 	c.queue.mu.Lock()
 	defer c.queue.mu.Unlock()
-	c.end(c.qp.Err())
+	if c.qp != nil { // or it failed while it was being made
+		c.end(c.qp.Err())
+	}
 }
 
 // end stops the connection, if it has not stopped, and fails its outstanding

@@ -36,6 +36,10 @@ func (c *Conn) Wait(ctx context.Context, done []Completion) (int, error) {
 // succeed accounts for one successful completion from the provider.
 func (c *Conn) succeed(wc *work.Completion) {
 	if wc.ID == recvQueueID {
+		// A shared Queue can show this before Accept returns, and the program may answer it.
+		if c.phase == handshaking {
+			c.phase = established
+		}
 		c.finishRecv(wc, nil)
 		return
 	}

@@ -46,7 +46,9 @@
 // # iWARP
 //
 // An iWARP sender cannot wait for a receive: a message that finds none ends the
-// connection. So keep at most 12 messages, the size of the pool, unread by the
+// connection. So keep at most 10 messages, the size of the pool, unread by the
 // peer's Recv. The dialer must send before the listener does. There is no
 // immediate data, and most cards need [RemoteWrite] on the region that a Read fills.
+// A send or write may complete before it has arrived, so wait for the peer's
+// answer before Close; and a silent peer is found by the card's TCP timeout.
 package verbena

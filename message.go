@@ -15,7 +15,7 @@ import (
 // keeps up never makes its sender wait.
 const (
 	outboxSlots = 8
-	inboxSlots  = 12
+	inboxSlots  = 10
 )
 
 // headSize is the room for small messages that a pool's slots have side by side.

@@ -149,7 +149,7 @@ func (c *Conn) stageSend(op *Op, by owner, lazy bool) error {
 	if lazy {
 		flags |= work.Lazy
 	}
-	if f.hasBytes() {
+	if f.hasBytes() && c.latestRead <= c.sendsDone { // inline data is copied now, whatever a fence says
 		flags |= work.Inline
 	}
 	// RDMA lets other operations overtake a READ, which could then return what
@@ -158,7 +158,6 @@ func (c *Conn) stageSend(op *Op, by owner, lazy bool) error {
 		c.latestRead = c.sendsDone + uint64(c.sends.Len())
 	} else if c.latestRead > c.sendsDone {
 		flags |= work.Fence
-		c.latestRead = 0
 	}
 	b := &c.queue.batch
 	b.sends = append(b.sends, provider.SendRequest{Segments: segments, Request: work.Request{

@@ -1,0 +1,37 @@
+package verbena_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+// The first message can reach a shared Queue before Accept has returned its connection.
+func TestASharedQueueCanAnswerAtOnce(t *testing.T) {
+	ctx := within(t, time.Minute)
+	var queue verbena.Queue
+	cfg := direct()
+	cfg.Queue = &queue
+	cfg.Setup = func(c *verbena.Conn) error { return errOf(c.Post([]verbena.Op{{Kind: verbena.OpRecv}})) }
+	ln := listen(t, cfg, anyPort)
+	const clients = 50
+	answered := make(chan error, clients)
+	go func() {
+		done := make([]verbena.Completion, 1)
+		for {
+			if _, err := queue.Wait(ctx, done); err != nil {
+				return
+			}
+			if done[0].Kind == verbena.OpRecv {
+				answered <- errOf(done[0].Conn.Post([]verbena.Op{{Kind: verbena.OpSend}}))
+			}
+		}
+	}()
+	for range clients {
+		client := dial(t, direct(), ln.Addr().String())
+		must(t, client.Send(ctx, nil))
+		accept(t, ln)
+		must(t, <-answered)
+	}
+}
