@@ -6,7 +6,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/ibv/abi"
+	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
 const (
@@ -38,6 +40,8 @@ type keepalive struct {
 	interval time.Duration
 	busy     bool // the program's work has completed since the last check
 	probing  bool
+	// aloneFor counts the checks that a probe with nothing ahead of it has been out.
+	aloneFor int
 }
 
 func (k *keepalive) stop() {
@@ -69,6 +73,23 @@ func (qp *queuePair) check() {
 		qp.drain()
 		qp.probe()
 	}
+	if qp.probeOverdue() {
+		qp.abort(provider.Explain(work.RetryExceeded, qp.describe()))
+	}
+}
+
+// probeOverdue is our own deadline, as a card may stretch each try to four times
+// what it was told. A probe behind other work may just be waiting for a receive.
+func (qp *queuePair) probeOverdue() bool {
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	k := &qp.keepalive
+	if !k.probing || !qp.sends.posted.At(0).probe {
+		k.aloneFor = 0
+		return false
+	}
+	k.aloneFor++
+	return k.aloneFor > checksPerTimeout*3/2 // the device's own verdict says more
 }
 
 // probe posts a WRITE of nothing, which needs no key and which the peer's program
@@ -85,7 +106,7 @@ func (qp *queuePair) probe() {
 	}
 	if taken, _ := q.submit(1); taken == 1 {
 		q.posted.Push(posted{probe: true})
-		qp.keepalive.probing = true
+		qp.keepalive.probing, qp.keepalive.aloneFor = true, 0
 	}
 }
 

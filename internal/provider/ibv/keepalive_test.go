@@ -16,3 +16,19 @@ func TestRetryPolicyGivesUpAtAboutThePatience(t *testing.T) {
 		}
 	}
 }
+
+func TestAProbeThatTheDeviceNeverEndsIsOverdue(t *testing.T) {
+	for _, behindWork := range []bool{false, true} {
+		qp := nullQP(t)
+		if behindWork {
+			qp.sends.posted.Push(posted{})
+		}
+		qp.probe()
+		checks := 1
+		for ; !qp.probeOverdue() && checks < 10*checksPerTimeout; checks++ {
+		}
+		if overdue := checks < 2*checksPerTimeout; checks <= checksPerTimeout || overdue == behindWork {
+			t.Errorf("behind other work: %v; it waited %d checks", behindWork, checks)
+		}
+	}
+}

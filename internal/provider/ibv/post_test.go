@@ -97,6 +97,18 @@ func TestDriverRefusesPartOfABatch(t *testing.T) {
 	}
 }
 
+// rxe and siw clear the pointer, and then return their doorbell's error.
+func TestDriverFailsWithoutNamingARequest(t *testing.T) {
+	qp := nullQP(t)
+	qp.sends.post.function = purego.NewCallback(func(_, _ uintptr, refused *uintptr) uintptr {
+		*refused = 0
+		return uintptr(unix.ENOTCONN)
+	})
+	if n, err := qp.PostSend(writes(5)); n != 0 || !errors.Is(err, unix.ENOTCONN) {
+		t.Errorf("posted %d, %v; want 0 and the driver's error", n, err)
+	}
+}
+
 func TestWhatADeviceLacksIsNamed(t *testing.T) {
 	qp := nullQP(t)
 	qp.port.limits = provider.Limits{}

@@ -80,11 +80,15 @@ func (q *workQueue[WR]) putSegments(at int, segments []provider.Segment) (count 
 
 // submit posts the chain of n requests, and returns how many the driver took.
 func (q *workQueue[WR]) submit(n int) (taken int, errno int32) {
-	q.refused[0] = address(&q.chain[0]) // some drivers refuse all without saying so
-	if errno = q.post.do(); errno != 0 {
-		return int((q.refused[0] - address(&q.chain[0])) / unsafe.Sizeof(q.chain[0])), errno
+	q.refused[0] = 0
+	if errno = q.post.do(); errno == 0 {
+		return n, 0
 	}
-	return n, 0
+	// Some drivers name no request when they refuse all, or when their doorbell fails.
+	if at := (q.refused[0] - address(&q.chain[0])) / unsafe.Sizeof(q.chain[0]); at < uintptr(n) {
+		return int(at), errno
+	}
+	return 0, errno
 }
 
 // retire returns the request that t names, and forgets it along with the
