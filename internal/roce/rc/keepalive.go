@@ -16,8 +16,10 @@ type pulse struct{ heard, probed mono.Time }
 
 // keepalive finds a peer that has gone while the connection was idle.
 type keepalive struct {
-	pulse      *pulse // nil until Watch
-	own        pulse
+	pulse *pulse // nil until Watch
+	own   pulse
+	// vouchedFor is how long the link's signs of life count for a queue pair that has none.
+	vouchedFor time.Duration
 	checked    mono.Time
 	unanswered int // probes by this queue pair
 	due        bool
@@ -25,7 +27,8 @@ type keepalive struct {
 
 // Watch starts failing the queue pair when its peer is silent for the Timeout.
 // With wholeLink, a sign of life on any such queue pair of the link counts for
-// all, and one probes for all.
+// all, and one probes for all. Each still asks for itself every few Timeouts, in
+// case its peer alone has gone and the farewell was lost.
 func (qp *QP) Watch(now mono.Time, wholeLink bool) {
 	if qp.state != connected {
 		return
@@ -34,16 +37,19 @@ func (qp *QP) Watch(now mono.Time, wholeLink bool) {
 	k.pulse = &k.own
 	if wholeLink {
 		k.pulse = &qp.link.pulse
+		k.vouchedFor = qp.cfg.Timeout / checksPerTimeout * time.Duration(64+qp.number%128) // not all at once
 	}
-	k.pulse.heard = now
+	k.hear(now)
 	qp.sched.timers.advance(qp, qp.deadline())
 }
 
 func (k *keepalive) hear(now mono.Time) {
 	if k.pulse != nil {
-		k.pulse.heard = now
+		k.pulse.heard, k.own.heard = now, now
 	}
 }
+
+func (k *keepalive) heard() mono.Time { return min(k.pulse.heard, k.own.heard.Add(k.vouchedFor)) }
 
 // deadline falls on a coarse grid, so that many idle connections wake the process together.
 func (k *keepalive) deadline(timeout time.Duration) mono.Time {
@@ -51,21 +57,21 @@ func (k *keepalive) deadline(timeout time.Duration) mono.Time {
 		return mono.Never
 	}
 	step := mono.Time(timeout / checksPerTimeout)
-	return (max(k.pulse.heard.Add(timeout/4), k.checked)/step + 1) * step
+	return (max(k.heard().Add(timeout/4), k.checked)/step + 1) * step
 }
 
 func (qp *QP) checkAlive(now mono.Time) {
 	k, timeout := &qp.alive, qp.cfg.Timeout
-	if k.pulse.heard >= k.checked {
+	if k.heard() >= k.checked {
 		k.unanswered = 0
 	}
 	k.checked = now
-	silence := now.Sub(k.pulse.heard)
+	silence := now.Sub(k.heard())
 	switch {
 	case silence >= timeout && k.unanswered >= minTries:
 		qp.req.fail(qp.req.oldest.seq, work.RetryExceeded)
 	// Late on, each asks for itself: the one that asked for all may be the only one gone.
-	case silence >= timeout*2/3, now.Sub(k.pulse.probed) >= timeout/checksPerTimeout/2:
+	case silence >= timeout*2/3, k.heard() < k.pulse.heard, now.Sub(k.pulse.probed) >= timeout/checksPerTimeout/2:
 		k.pulse.probed, k.due = now, true
 		k.unanswered++
 		qp.sched.wakeControl(qp)

@@ -16,6 +16,8 @@ const (
 	// minTries keeps us from blaming the peer when this process was the one stopped.
 	minTries   = 3
 	maxBackoff = 12 // doublings
+	// maxHold is how long unanswered packets may keep other queue pairs off a link.
+	maxHold = 200 * time.Millisecond
 	// maxRNRWait bounds how far a long stall stretches the wait that the peer asked for.
 	maxRNRWait = 50 * time.Millisecond
 )
@@ -35,7 +37,7 @@ type recovery struct {
 	probeDue   bool
 	probedUpTo seq // what had been sent at the last timeout
 
-	paused, single bool // for RNR: wait, then try with one packet
+	paused, single bool // wait after RNR; try with one packet
 	rnrs           int
 	rnrSince       mono.Time
 }
@@ -125,6 +127,9 @@ func (r *requester) expire(now mono.Time) {
 	case rec.timeouts == 0 && r.oldest.seq < rec.probedUpTo && !rec.wentBack && r.queue.At(0).Op.Fetches():
 		// A fetch's response says nothing of those after it, so probes would find them one by one.
 		r.goBack(now)
+	case rec.timeouts >= minTries && now.Sub(rec.waitingSince) >= maxHold && !rec.single && r.qp.link.senders.Len() > 0:
+		rec.single = true // its peer may be gone, and others need the link's window
+		r.restart()
 	default:
 		rec.timeouts++
 		rec.probeDue, rec.probedUpTo = true, r.next.seq

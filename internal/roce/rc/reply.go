@@ -154,7 +154,16 @@ func (r *responder) fill(now mono.Time, out *wire.Batch) outcome {
 			continue
 		case spent >= turnBytes:
 			return turnOver
-		case !r.buildReply(&p, a):
+		case r.buildReply(&p, a):
+		case a.next < a.fresh:
+			// The region may have been closed after a READ that succeeded, of which this
+			// is a late copy. Only a peer that still waits for it heeds the NAK.
+			if !r.qp.emit(out, &r.qp.link.lone, &wire.Packet{Op: wire.Ack, PSN: p.PSN, Syndrome: wire.NAKRemoteAccess}, true) {
+				return batchFull
+			}
+			a.next = a.end
+			continue
+		default:
 			r.nextReply, r.expected = r.replies.Len(), p.PSN
 			r.refuse(wire.NAKRemoteAccess, work.LocalAccess)
 			return nothingMore

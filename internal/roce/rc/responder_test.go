@@ -249,3 +249,14 @@ func TestFailSendsTheAckThatIsOwed(t *testing.T) {
 	s.wantAck("the message was delivered", 0, wire.Acked)
 	s.wantSilence("and that is all")
 }
+
+func TestALateCopyOfAReadOutlivesItsRegion(t *testing.T) {
+	s := newScript(t, wide)
+	s.send(readRequest(0, 0, 8))
+	s.want("", wire.ReadResponseOnly, 0)
+	s.Access = 0
+	s.send(readRequest(0, 0, 8))
+	s.wantAck("it is refused", 0, wire.NAKRemoteAccess)
+	s.send(writeOnly(1, nil))
+	s.wantAck("but the connection goes on", 1, wire.Acked)
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/roce/rc"
 	"github.com/verbena-rdma/verbena/internal/roce/sim"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
@@ -69,7 +70,7 @@ func TestOneIdleConnectionProbesForTheLink(t *testing.T) {
 			t.Fatalf("an idle connection failed: %v", e.Failures)
 		}
 	}
-	if packets > 200 {
+	if packets > 600 {
 		t.Errorf("100 idle connections sent %d packets in ten timeouts", packets)
 	}
 	w.Link.Loss = 1
@@ -78,5 +79,33 @@ func TestOneIdleConnectionProbesForTheLink(t *testing.T) {
 		if !slices.Equal(e.Failures, []work.Status{work.RetryExceeded}) {
 			t.Fatalf("after a partition, failures = %v", e.Failures)
 		}
+	}
+}
+
+func TestAConnectionWhosePeerAloneIsGoneEnds(t *testing.T) {
+	w := newWorld(1, sim.Link{Delay: oneWay}, 256<<10)
+	orphan, sibling := w.connect(rc.Config{MTU: 4096}, 0), w.connect(rc.Config{MTU: 4096}, 0)
+	orphan[1].qp.Fail(new(wire.Batch))
+	for range 14 * 8 {
+		write(sibling[0], nil)
+		w.RunFor(timeout / 8)
+	}
+	if len(orphan[0].Failures) != 1 || len(sibling[0].Failures) != 0 {
+		t.Errorf("failures: the orphan's %v, its sibling's %v", orphan[0].Failures, sibling[0].Failures)
+	}
+}
+
+func TestDeadConnectionsGiveBackTheLinksWindow(t *testing.T) {
+	w := newWorld(1, sim.Link{Delay: oneWay}, 256<<10)
+	buf := make([]byte, 64<<10)
+	for range 8 {
+		dead := w.connect(rc.Config{MTU: 4096}, len(buf))
+		dead[1].qp.Fail(new(wire.Batch))
+		write(dead[0], buf)
+	}
+	healthy := w.connect(rc.Config{MTU: 4096}, len(buf))[0]
+	write(healthy, buf)
+	if !w.RunUntil(timeout/4, func() bool { return len(healthy.Sends) == 1 }) {
+		t.Error("a healthy connection waited for the dead ones to time out")
 	}
 }
