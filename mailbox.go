@@ -1,0 +1,157 @@
+package verbena
+
+import (
+	"context"
+	"math/bits"
+
+	"github.com/verbena-rdma/verbena/internal/fifo"
+	"github.com/verbena-rdma/verbena/internal/roce/work"
+)
+
+// With 4 KiB messages these keep a connection, and a card's queues for it, under
+// 128 KiB of locked memory. The inbox is the larger so that a receiver which
+// keeps up never makes its sender wait.
+const (
+	outboxSlots = 8
+	inboxSlots  = 10
+)
+
+// headSize is the room for small messages that a mailbox's slots have side by side.
+// Those would otherwise bring a page of each slot into memory.
+func (c *Conn) headSize() int {
+	if Provider(c.link.Provider) != ProviderSoft {
+		return 0 // a device pins every page anyway
+	}
+	return 256
+}
+
+// An outbox lends the blocking calls a place in the send queue and a buffer.
+type outbox struct {
+	region *Region // made on first use
+	taken  uint    // a bit for each slot
+}
+
+func (o *outbox) inUse() int   { return bits.OnesCount(o.taken) }
+func (o *outbox) put(slot int) { o.taken &^= 1 << slot }
+
+// An inbox is the pool of receives behind Recv.
+type inbox struct {
+	region   *Region // nil if the program posts its own receives
+	messages fifo.Queue[message]
+	holds    [inboxSlots]uint8 // an unread message and an uncollected immediate each hold a slot
+	more     [1]Slice          // saves an allocation for each receive
+}
+
+type message struct{ slot, length int }
+
+// slotSize keeps every slot aligned, and large enough, for an atomic's result.
+func (c *Conn) slotSize() int { return (c.cfg.MaxMessage + cacheLine - 1) &^ (cacheLine - 1) }
+
+// takeOutboxSlot takes the lowest free slot, which keeps the memory touched small.
+func (c *Conn) takeOutboxSlot(ctx context.Context) (int, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	out := &c.outbox
+	err := c.queue.await(ctx, &c.waiters, func() bool { return out.inUse() < outboxSlots || c.openErr() != nil })
+	if err != nil {
+		return 0, err
+	}
+	if err := c.openErr(); err != nil {
+		return 0, err
+	}
+	slot := bits.TrailingZeros(^out.taken)
+	out.taken |= 1 << slot
+	return slot, nil
+}
+
+func (c *Conn) returnOutboxSlot(slot int) {
+	c.outbox.put(slot)
+	c.waiters.wake()
+}
+
+func (c *Conn) outboxBuffer(slot, length int) (Slice, error) {
+	headSize := c.headSize()
+	if c.outbox.region == nil {
+		region, err := c.allocMailbox(outboxSlots * (headSize + c.slotSize()))
+		if err != nil {
+			return Slice{}, err
+		}
+		c.outbox.region = region
+	}
+	if length <= headSize {
+		return c.outbox.region.Slice(slot*headSize, length), nil
+	}
+	return c.outbox.region.Slice(outboxSlots*headSize+slot*c.slotSize(), length), nil
+}
+
+func (c *Conn) allocMailbox(size int) (*Region, error) {
+	buf, err := allocate(size)
+	if err != nil {
+		return nil, err
+	}
+	dropZeroPages(buf) // before a device pins them
+	return c.Register(buf, LocalOnly)
+}
+
+func (c *Conn) openInbox() error {
+	region, err := c.allocMailbox(inboxSlots * c.slotSize())
+	if err != nil {
+		return err
+	}
+	c.inbox.region = region
+	for slot := range inboxSlots {
+		c.stageInboxSlot(slot)
+	}
+	c.submit()
+	return c.err
+}
+
+func (c *Conn) inboxBuffer(slot int) (head, tail Slice) {
+	size := c.cfg.MaxMessage
+	split := min(c.headSize(), size)
+	region := c.inbox.region
+	return region.Slice(slot*split, split), region.Slice(inboxSlots*split+slot*(size-split), size-split)
+}
+
+func (c *Conn) stageInboxSlot(slot int) {
+	head, tail := c.inboxBuffer(slot)
+	op := Op{ID: uint64(slot), Local: tail}
+	if head.Len() > 0 {
+		c.inbox.more[0] = tail
+		op.Local, op.More = head, c.inbox.more[:]
+	}
+	// Cannot fail: the region is ours, registered, and open until the connection has ended.
+	_ = c.stageRecv(&op, ownedByInbox)
+}
+
+// deliver passes on what arrived in one of the pool's slots.
+func (c *Conn) deliver(slot int, wc *work.Completion) {
+	in := &c.inbox
+	if wc.Op == work.Recv {
+		in.messages.Push(message{slot, int(wc.Len)})
+		in.holds[slot]++
+		c.waiters.wake()
+	}
+	if wc.With&work.WithImm != 0 {
+		r := c.reportReceived(wc)
+		r.pooled, r.slot = true, slot
+		in.holds[slot]++
+	}
+}
+
+func (c *Conn) releaseInboxSlot(slot int) {
+	if c.inbox.holds[slot]--; c.inbox.holds[slot] == 0 && c.err == nil {
+		c.stageInboxSlot(slot)
+		c.submit()
+	}
+}
+
+// closeMailboxes matters in a shared Domain, which outlives the connection.
+func (c *Conn) closeMailboxes() {
+	for _, region := range []*Region{c.inbox.region, c.outbox.region} {
+		if region != nil {
+			_ = region.Close()
+		}
+	}
+}
