@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"sync/atomic"
+	"time"
 
 	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/provider"
@@ -14,6 +15,10 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/udp"
 )
+
+// crowdedPatience is how long a dialer that has shown no sign of life keeps its
+// place while other requests wait. Forged ones would otherwise hold every place.
+const crowdedPatience = 700 * time.Millisecond
 
 // A request is the listener's end of a connection.
 type request struct {
@@ -100,9 +105,12 @@ func (r *request) Establish(ctx context.Context, given provider.QP, privateData 
 	ctx, cancel := context.WithTimeoutCause(ctx, r.opts.PeerTimeout,
 		fmt.Errorf("%w: the dialer never confirmed the connection", provider.ErrTimeout))
 	defer cancel()
+	replied := mono.Now()
 	if err := h.waitWhile(ctx, cm.Accepted, func(c *cm.Conn) {
-		if heard.Load() {
+		if now := mono.Now(); heard.Load() {
 			c.Heard(executed.Load())
+		} else if now.Sub(replied) > crowdedPatience && len(r.listener.requests) > 0 {
+			c.Disconnect(now)
 		}
 	}); err != nil {
 		return err

@@ -33,6 +33,8 @@ type link struct {
 	*rc.Link
 	key   linkKey
 	users int
+	// toVerbena says that one process is at the far end, so its queue pairs live and die together.
+	toVerbena bool
 }
 
 // The GUID keeps a restarted peer's signs of life from vouching for its predecessor.
@@ -129,7 +131,7 @@ func (qp *queuePair) start(t terms, info provider.Link) error {
 		flow := qp.route.flow()
 		flow.TrafficClass = t.class
 		// Both buffers count: the peer's takes our WRITEs, and ours takes the answers to our READs.
-		l = &link{Link: rc.NewLink(flow, min(t.window, e.window)), key: key}
+		l = &link{Link: rc.NewLink(flow, min(t.window, e.window)), key: key, toVerbena: t.LazyAcks}
 		e.links[key] = l
 	}
 	l.users++
@@ -143,7 +145,7 @@ func (qp *queuePair) watch() {
 	e := qp.lock()
 	defer e.unlock()
 	qp.observe = nil
-	qp.rc.Watch(mono.Now(), e.form == wire.Direct)
+	qp.rc.Watch(mono.Now(), qp.link.toVerbena)
 }
 
 // Connect connects by hand, which is always on the standard wire form.

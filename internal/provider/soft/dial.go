@@ -82,7 +82,7 @@ func (d *dialer) Establish(ctx context.Context, given provider.QP, privateData [
 			narrow.do(func(c *cm.Conn) { c.Reject(wire.Message{Reason: wire.ReasonInvalidMTU, MTU: narrow.req.MTU / 2}) })
 			if a, err = d.request(ctx, narrow.route, qp, randomPSN(), narrow.req.MTU/2, privateData); err != nil {
 				err = fmt.Errorf("the path drops packets of RDMA MTU %d, so give both links one MTU or set a lower one; "+
-					"dialing again failed: %v", narrow.req.MTU, err) //nolint:errorlint // not the cause
+					"dialing again failed: %s", narrow.req.MTU, err.Error())
 			}
 		}
 		narrow.close(true)
@@ -99,7 +99,7 @@ func (d *dialer) silence() error {
 	case provider.WireRoCE:
 		ports = fmt.Sprintf("port %d", wire.Port)
 	}
-	return fmt.Errorf("%w after %v; check that the host is up and that its firewall lets in UDP %s",
+	return fmt.Errorf("%w after %v; check that the host is up, that a server runs there, and that its firewall lets in UDP %s",
 		provider.ErrTimeout, d.opts.PeerTimeout, ports)
 }
 
