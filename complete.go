@@ -93,14 +93,13 @@ func (c *Conn) reportReceived(wc *work.Completion) *result {
 	return r
 }
 
-// collected frees the room that a result took, now that the program has it.
-func (c *Conn) collected(r *result) {
-	switch {
-	case r.pooled:
-		c.releaseInboxSlot(r.slot)
-	case r.Kind == OpRecv || r.Kind == Written:
+// collected frees the room that a posted operation took, now that the program has it.
+func (c *Conn) collected(kind Kind) {
+	switch kind {
+	case OpRecv, Written:
 		c.userRecvs--
-	case r.Kind != Ended:
+	case Ended:
+	default:
 		c.userSends--
 	}
 }

@@ -38,7 +38,7 @@ type inFlight struct {
 }
 
 func (f *inFlight) release() {
-	for _, r := range f.regions {
+	for _, r := range &f.regions {
 		if r == nil {
 			return
 		}
@@ -47,7 +47,7 @@ func (f *inFlight) release() {
 }
 
 func (f *inFlight) hasBytes() bool {
-	for _, r := range f.regions {
+	for _, r := range &f.regions {
 		if r != nil && r.dmabuf != nil {
 			return false
 		}
@@ -135,16 +135,19 @@ func (c *Conn) stageSend(op *Op, by owner, lazy bool) error {
 	if !ok {
 		return fmt.Errorf("%w: cannot post kind %v with HasImm %v", ErrInvalid, op.Kind, op.HasImm)
 	}
-	f := inFlight{id: op.ID, kind: op.Kind, owner: by}
-	segments, err := c.holdSlices(op, &f, opcode.Fetches())
+	// Both records are filled in place: at millions a second, copying them shows.
+	f := c.sends.Add()
+	f.id, f.kind, f.owner = op.ID, op.Kind, by
+	segments, err := c.holdSlices(op, f, opcode.Fetches())
+	if err == nil {
+		if err = c.checkSend(op, opcode, f.length); err != nil {
+			f.release()
+		}
+	}
 	if err != nil {
+		c.sends.Retract()
 		return err
 	}
-	if err := c.checkSend(op, opcode, f.length); err != nil {
-		f.release()
-		return err
-	}
-	c.sends.Push(f)
 	flags := work.Signaled
 	if lazy {
 		flags |= work.Lazy
@@ -160,10 +163,10 @@ func (c *Conn) stageSend(op *Op, by owner, lazy bool) error {
 		flags |= work.Fence
 	}
 	b := &c.queue.batch
-	b.sends = append(b.sends, provider.SendRequest{Segments: segments, Request: work.Request{
-		ID: sendQueueID, Op: opcode, Flags: flags, RemoteAddr: op.Remote.Addr, RKey: op.Remote.Key,
-		Imm: op.Imm, Value: op.Value, Compare: op.Compare,
-	}})
+	b.sends = append(b.sends, provider.SendRequest{})
+	r := &b.sends[len(b.sends)-1]
+	r.ID, r.Op, r.Flags, r.Segments = sendQueueID, opcode, flags, segments
+	r.RemoteAddr, r.RKey, r.Imm, r.Value, r.Compare = op.Remote.Addr, op.Remote.Key, op.Imm, op.Value, op.Compare
 	return nil
 }
 

@@ -88,9 +88,15 @@ func (q *Queue) wait(ctx context.Context, done []Completion, ended *error) (int,
 func (q *Queue) take(done []Completion) int {
 	n := min(len(done), q.results.Len())
 	for i := range n {
-		r := q.results.Pop()
+		r := q.results.At(0)
 		done[i] = r.Completion
-		r.Conn.collected(&r)
+		pooled, slot := r.pooled, r.slot
+		q.results.Drop() // first, as releasing a slot may add results
+		if c := done[i].Conn; pooled {
+			c.releaseInboxSlot(slot)
+		} else {
+			c.collected(done[i].Kind)
+		}
 	}
 	return n
 }

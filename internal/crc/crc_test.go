@@ -14,8 +14,8 @@ func TestEveryLengthAndAlignmentMatchesTheLibrary(t *testing.T) {
 	for n := range 4300 {
 		p, start := buf[n%61:][:n], uint32(random.Uint64())
 		want := crc32.Update(start, crc32.IEEETable, p)
-		if got, short := Update(start, p), updateShort(start, p); got != want || short != want {
-			t.Fatalf("%d bytes: got %#x, and %#x without folding; want %#x", n, got, short, want)
+		if got := Update(start, p); got != want {
+			t.Fatalf("%d bytes: got %#x, want %#x", n, got, want)
 		}
 	}
 }

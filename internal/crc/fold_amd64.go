@@ -2,13 +2,22 @@ package crc
 
 import (
 	"hash/crc32"
+	"math"
 
 	"golang.org/x/sys/cpu"
 )
 
-// hash/crc32 multiplies 512 bits at a time with AVX-512, and otherwise 128. Many
-// processors lack AVX-512 and can still multiply 256.
-var canFold = cpu.X86.HasAVX2 && !cpu.X86.HasAVX512VPCLMULQDQ && hasWideMultiply()
+// maxFold is the longest input for fold. It multiplies 256 bits at a time where
+// hash/crc32 does 128, but with AVX-512 that does 512, and wins on long inputs.
+var maxFold = func() int {
+	switch {
+	case !cpu.X86.HasAVX2 || !hasWideMultiply():
+		return 0
+	case cpu.X86.HasAVX512VPCLMULQDQ:
+		return 2047
+	}
+	return math.MaxInt
+}()
 
 // factors move 16 bytes forward by 128, 32 and 16 bytes without changing their CRC.
 var factors = [3][2]uint64{factorsFor(128), factorsFor(32), factorsFor(16)}
@@ -26,11 +35,10 @@ func factorsFor(distance int) [2]uint64 {
 	return [2]uint64{power(8*distance + 32), power(8*distance - 32)}
 }
 
-// fold continues crc over p, which is one or more whole blocks.
+// fold continues crc over p, which is whole words and at least 32 bytes.
 func fold(crc uint32, p []byte) uint32 {
 	early, late := foldBlocks(^crc, p, &factors)
-	state := addWord(addWord(0, uint32(early)), uint32(early>>32))
-	return ^addWord(addWord(state, uint32(late)), uint32(late>>32))
+	return ^(term(uint32(early), 12) ^ term(uint32(early>>32), 8) ^ term(uint32(late), 4) ^ term(uint32(late>>32), 0))
 }
 
 // foldBlocks returns 16 bytes whose CRC state from zero is that of p from state.

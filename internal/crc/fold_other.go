@@ -4,6 +4,6 @@ package crc
 
 import "hash/crc32"
 
-const canFold = false
+const maxFold = 0
 
 func fold(crc uint32, p []byte) uint32 { return crc32.Update(crc, crc32.IEEETable, p) }

@@ -42,6 +42,24 @@ func (q *Queue[T]) Pop() T {
 	return v
 }
 
+// Retract undoes the latest Add.
+func (q *Queue[T]) Retract() {
+	var zero T
+	q.n--
+	*q.At(q.n) = zero
+}
+
+// PopInto moves the oldest elements into dst, and returns how many.
+func (q *Queue[T]) PopInto(dst []T) (n int) {
+	for n < len(dst) && q.n > 0 {
+		run := q.slots[q.head:min(q.head+q.n, len(q.slots))]
+		moved := copy(dst[n:], run)
+		clear(run[:moved])
+		q.head, q.n, n = (q.head+moved)&(len(q.slots)-1), q.n-moved, n+moved
+	}
+	return n
+}
+
 func (q *Queue[T]) grow() {
 	slots := make([]T, max(4, 2*len(q.slots)))
 	n := copy(slots, q.slots[q.head:])

@@ -2,6 +2,7 @@ package fifo
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -10,10 +11,21 @@ func TestQueueMatchesASlice(t *testing.T) {
 	var q Queue[int]
 	var want []int
 	for i := range 10000 {
-		if len(want) == 0 || random.IntN(100) < 55 {
+		switch roll := random.IntN(100); {
+		case len(want) == 0 || roll < 60:
 			q.Push(i)
 			want = append(want, i)
-		} else {
+		case roll < 65:
+			q.Retract()
+			want = want[:len(want)-1]
+		case roll < 70:
+			got := make([]int, random.IntN(10))
+			n := min(len(got), len(want))
+			if q.PopInto(got) != n || !slices.Equal(got[:n], want[:n]) {
+				t.Fatalf("step %d: PopInto gave %v, want %v", i, got, want[:n])
+			}
+			want = want[n:]
+		default:
 			if got := q.Pop(); got != want[0] {
 				t.Fatalf("step %d: Pop() = %d, want %d", i, got, want[0])
 			}

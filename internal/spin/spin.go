@@ -7,6 +7,7 @@ package spin
 
 import (
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/verbena-rdma/verbena/internal/mono"
@@ -32,17 +33,35 @@ func (p *Policy) Until(poll func() bool) bool {
 		p.skips--
 		return false
 	}
-	for start := mono.Now(); !poll(); {
-		spent := mono.Now().Sub(start)
-		if spent > limit {
-			p.penalty = min(2*p.penalty+1, maxPenalty)
-			p.skips = p.penalty
+	start := mono.Now()
+	if !pollUntil(start.Add(yieldAfter), false, poll) && !pollPolitely(start.Add(limit), poll) {
+		p.penalty = min(2*p.penalty+1, maxPenalty)
+		p.skips = p.penalty
+		return false
+	}
+	p.penalty /= 2
+	return true
+}
+
+// longSpins counts the goroutines that have spun past yieldAfter.
+var longSpins atomic.Int32
+
+// pollPolitely yields only if spinners hold every processor. Otherwise a runnable
+// goroutine has one, and yielding would wake a thread that takes the peer's core.
+func pollPolitely(end mono.Time, poll func() bool) bool {
+	crowded := int(longSpins.Add(1)) >= runtime.GOMAXPROCS(0)
+	defer longSpins.Add(-1)
+	return pollUntil(end, crowded, poll)
+}
+
+func pollUntil(end mono.Time, yield bool, poll func() bool) bool {
+	for !poll() {
+		if mono.Now() > end {
 			return false
 		}
-		if spent > yieldAfter {
+		if yield {
 			runtime.Gosched()
 		}
 	}
-	p.penalty /= 2
 	return true
 }

@@ -46,10 +46,7 @@ func (cq *completionQueue) Poll(done []work.Completion) int {
 	}
 	cq.mu.Lock()
 	defer cq.mu.Unlock()
-	n := min(len(done), cq.entries.Len())
-	for i := range n {
-		done[i] = cq.entries.Pop()
-	}
+	n := cq.entries.PopInto(done)
 	if cq.entries.Len() == 0 {
 		cq.filled.Store(false)
 	} else {

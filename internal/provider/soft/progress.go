@@ -13,8 +13,10 @@ import (
 const (
 	// callerGrace is how long after a call the engine counts as driven.
 	callerGrace = 200 * time.Microsecond
-	// standByTick is how often the background goroutine checks: as often as Go's timers can.
-	standByTick = time.Millisecond
+	// The background goroutine checks as often as Go's timers can, and less often
+	// once callers have kept at it for long, since each check interrupts one. The
+	// slowest is still sooner than a peer's retransmit timer.
+	minStandBy, maxStandBy = time.Millisecond, 3 * time.Millisecond
 	// A reply and an acknowledgement: more than this at once is not a conversation.
 	conversationPackets = 2
 )
@@ -80,18 +82,21 @@ func (e *engine) isDriven(now mono.Time) bool {
 }
 
 func (e *engine) runInBackground() {
-	tick := time.NewTimer(standByTick)
+	standBy := minStandBy
+	tick := time.NewTimer(standBy)
 	defer tick.Stop()
 	var policy spin.Policy
 	for {
 		if e.isDriven(mono.Now()) {
-			tick.Reset(standByTick)
+			tick.Reset(standBy)
+			standBy = min(standBy+standBy/16, maxStandBy)
 			select {
 			case <-tick.C:
 			case <-e.resume:
 			}
 			continue
 		}
+		standBy = minStandBy
 		busy, woke := e.backgroundTurn()
 		// A sleeper that was woken needs this thread, and will run the engine itself.
 		for busy && !woke && policy.Until(func() bool {

@@ -11,7 +11,7 @@ import (
 )
 
 // maxBatches bounds one turn's output, which no window does for a card's large READ.
-const maxBatches = 12
+const maxBatches = 16
 
 // transmit sends what the scheduler has ready, and returns the time after that.
 func (e *engine) transmit(now mono.Time) mono.Time {

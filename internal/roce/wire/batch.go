@@ -112,6 +112,10 @@ func (b *Batch) trainFor(f *Flow, owner uint32, size int, hasPayload bool) *Trai
 			t.packets < f.MaxSegments && t.size+size <= maxTrainBytes {
 			return t
 		}
+		// Small packets are slow to build, and the peer can work on this train meanwhile.
+		if hasPayload && t.packets > 1 && t.packets == f.MaxSegments {
+			return nil
+		}
 	}
 	if n >= batchTrains+spareTrains || hasPayload && (n >= batchTrains || b.size >= batchBytes) {
 		return nil
