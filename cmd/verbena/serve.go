@@ -87,6 +87,6 @@ func runServe(cmd *cobra.Command, cfg verbena.Config, f *serveFlags) error {
 		return err
 	}
 	// Parent processes take the third word for the address.
-	fmt.Fprintf(cmd.OutOrStdout(), "listening on %s (provider %s, wire %s)\n", server.Addr(), cfg.Provider, cfg.Wire)
+	fmt.Fprintf(cmd.OutOrStdout(), "listening on %s (provider %s, wire %s)\n", server.Addr(), server.Providers(), cfg.Wire)
 	return server.Serve(ctx)
 }

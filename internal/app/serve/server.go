@@ -92,6 +92,15 @@ func (s *Server) listen(cfg verbena.Config, address string) (err error) {
 // Addr returns the address that the server listens on.
 func (s *Server) Addr() netip.AddrPort { return s.listener.Addr() }
 
+// Providers names those that the server accepts on, as in "soft and verbs".
+func (s *Server) Providers() string {
+	var names []string
+	for _, p := range s.listener.Providers() {
+		names = append(names, string(p))
+	}
+	return strings.Join(names, " and ")
+}
+
 // Serve serves until ctx ends, which is not an error. Before it returns it
 // disconnects every client and stops listening.
 func (s *Server) Serve(ctx context.Context) error {
