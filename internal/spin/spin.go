@@ -15,7 +15,8 @@ import (
 
 const (
 	yieldAfter = 15 * time.Microsecond
-	limit      = 50 * time.Microsecond
+	// limit outlasts a sleeping peer's waking. With less, two ends keep each other asleep.
+	limit      = 120 * time.Microsecond
 	maxPenalty = 255
 )
 
