@@ -126,7 +126,7 @@ func (qp *QP) PostRecv(id uint64, segments [][]byte, fault work.Status) {
 	}
 	r := qp.resp.receives.Add()
 	r.id, r.fault = id, fault
-	r.buffers.set(segments, &qp.spare)
+	r.set(segments, &qp.spare)
 }
 
 // Receive takes a packet that came from the peer with a good ICRC.

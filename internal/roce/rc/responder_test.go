@@ -156,10 +156,10 @@ func TestAReadIsServedAgainFromItsMiddle(t *testing.T) {
 func TestADuplicateAtomicGetsItsSavedResult(t *testing.T) {
 	s := newScript(t, wide)
 	binary.NativeEndian.PutUint64(s.Memory, 40)
-	s.send(fetchAdd(0, 2))
+	s.send(fetchAdd(2))
 	s.send(wire.Packet{Op: wire.CompareSwap, PSN: psn(1), Addr: sim.Base, RKey: sim.Key, Compare: 41, Value: 9})
 	s.drain()
-	s.send(fetchAdd(0, 2))
+	s.send(fetchAdd(2))
 	if p := s.want("the repeat", wire.AtomicAck, 0); p.Value != 40 {
 		t.Errorf("the repeat returned %d, want 40", p.Value)
 	}
@@ -203,7 +203,7 @@ func TestBadRequestsTouchNothingAndFailTheQueuePair(t *testing.T) {
 		}), 0, wire.NAKRemoteAccess},
 		"no right to write":    {[]wire.Packet{write}, work.RemoteWrite, wire.NAKRemoteAccess},
 		"no right to read":     {[]wire.Packet{readRequest(0, 0, 8)}, work.RemoteRead, wire.NAKRemoteAccess},
-		"no right to add":      {[]wire.Packet{fetchAdd(0, 1)}, work.RemoteAtomic, wire.NAKRemoteAccess},
+		"no right to add":      {[]wire.Packet{fetchAdd(1)}, work.RemoteAtomic, wire.NAKRemoteAccess},
 		"unknown invalidation": {[]wire.Packet{data(wire.SendOnlyInvalidate, 0, nil)}, 0, wire.NAKRemoteAccess},
 		"more than it said":    {with(write, func(p *wire.Packet) { p.Length = 4 }), 0, wire.NAKInvalidRequest},
 		"less than it said":    {with(write, func(p *wire.Packet) { p.Length = 12 }), 0, wire.NAKInvalidRequest},
@@ -212,7 +212,7 @@ func TestBadRequestsTouchNothingAndFailTheQueuePair(t *testing.T) {
 		"Last without First":   {[]wire.Packet{data(wire.WriteLast, 0, filled(8, 1))}, 0, wire.NAKInvalidRequest},
 		"WRITE inside a SEND":  {[]wire.Packet{data(wire.SendFirst, 0, filled(mtu, 1)), data(wire.WriteLast, 1, []byte{1})}, 0, wire.NAKInvalidRequest},
 		"SEND too long":        {[]wire.Packet{data(wire.SendFirst, 0, filled(mtu, 1)), data(wire.SendLast, 1, []byte{1})}, 0, wire.NAKInvalidRequest},
-		"unaligned atomic":     {with(fetchAdd(0, 1), func(p *wire.Packet) { p.Addr += 4 }), 0, wire.NAKInvalidRequest},
+		"unaligned atomic":     {with(fetchAdd(1), func(p *wire.Packet) { p.Addr += 4 }), 0, wire.NAKInvalidRequest},
 		"huge READ":            {[]wire.Packet{readRequest(0, 0, rc.MaxTransfer+1)}, 0, wire.NAKInvalidRequest},
 		"too many READs":       {[]wire.Packet{readRequest(0, 0, 8), readRequest(1, 0, 8), readRequest(2, 0, 8)}, 0, wire.NAKInvalidRequest},
 	} {

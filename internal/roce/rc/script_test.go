@@ -169,8 +169,8 @@ func readRequest(n, offset, length int) wire.Packet {
 	return wire.Packet{Op: wire.ReadRequest, PSN: psn(n), Addr: sim.Base + uint64(offset), RKey: sim.Key, Length: uint32(length)}
 }
 
-func fetchAdd(n int, value uint64) wire.Packet {
-	return wire.Packet{Op: wire.FetchAdd, PSN: psn(n), Addr: sim.Base, RKey: sim.Key, Value: value}
+func fetchAdd(value uint64) wire.Packet {
+	return wire.Packet{Op: wire.FetchAdd, PSN: psn(0), Addr: sim.Base, RKey: sim.Key, Value: value}
 }
 
 func data(op wire.Opcode, n int, payload []byte) wire.Packet {

@@ -45,11 +45,11 @@ func newWorld(seed uint64, link sim.Link, window int) *world {
 }
 
 func (w *world) connect(cfg rc.Config, memory int) (ends [2]end) {
-	cfg.RemoteQP, cfg.RNRRetries, cfg.Timeout = uint32(2+len(w.nodes[0].QPs)), rc.RetryForever, timeout
+	cfg.RemoteQP, cfg.RNRRetries, cfg.Timeout = uint32(2+len(w.nodes[0].QueuePairs)), rc.RetryForever, timeout
 	for i, node := range w.nodes {
 		host := sim.NewHost(memory)
 		ends[i] = end{host, rc.NewQP(cfg.RemoteQP, host)}
-		node.QPs[cfg.RemoteQP] = ends[i].qp
+		node.QueuePairs[cfg.RemoteQP] = ends[i].qp
 		ends[i].qp.Connect(&node.Scheduler, w.links[i], cfg)
 		ends[i].qp.Watch(w.Now(), true)
 		cfg.LocalPSN, cfg.RemotePSN = cfg.RemotePSN, cfg.LocalPSN

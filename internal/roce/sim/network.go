@@ -45,9 +45,9 @@ type Network struct {
 
 // A Node is one socket's worth of queue pairs.
 type Node struct {
-	Addr      netip.AddrPort
-	Scheduler rc.Scheduler
-	QPs       map[uint32]*rc.QP
+	Addr       netip.AddrPort
+	Scheduler  rc.Scheduler
+	QueuePairs map[uint32]*rc.QP
 
 	busyUntil mono.Time
 }
@@ -62,7 +62,7 @@ func (n *Network) Now() mono.Time { return n.now }
 
 // AddNode adds a node at addr.
 func (n *Network) AddNode(addr netip.Addr) *Node {
-	node := &Node{Addr: netip.AddrPortFrom(addr, wire.Port), QPs: make(map[uint32]*rc.QP)}
+	node := &Node{Addr: netip.AddrPortFrom(addr, wire.Port), QueuePairs: make(map[uint32]*rc.QP)}
 	n.nodes = append(n.nodes, node)
 	return node
 }
@@ -146,9 +146,9 @@ func (n *Network) deliver(f *flight) {
 	flow := wire.NewFlow(n.form, f.src, f.dst, 1)
 	var p wire.Packet
 	if p.Parse(f.packet) {
-		if _, ok := flow.Check(f.packet, 0); ok && node.QPs[p.DestQP] != nil {
+		if _, ok := flow.Check(f.packet, 0); ok && node.QueuePairs[p.DestQP] != nil {
 			n.note("arrived", f.src, f.packet)
-			node.QPs[p.DestQP].Receive(n.now, &p)
+			node.QueuePairs[p.DestQP].Receive(n.now, &p)
 			return
 		}
 	}

@@ -38,15 +38,15 @@ const (
 // Traits say what an opcode means and which headers follow the BTH.
 type Traits uint16
 
+// A packet's class, its place in a message, and its headers.
 const (
-	// IsSend, IsWrite and IsResponse classify the packet.
 	IsSend Traits = 1 << iota
 	IsWrite
 	IsResponse
-	// Starts and Ends give its place in a message.
+
 	Starts
 	Ends
-	// HasImm and HasInvalidate say what Packet.Imm holds.
+
 	HasImm
 	HasInvalidate
 

@@ -10,8 +10,10 @@ import (
 const (
 	// Port is the UDP port of RoCEv2.
 	Port = 4791
-	// MinMTU and MaxMTU bound the payload of a full packet, a power of two.
-	MinMTU, MaxMTU = 256, 4096
+	// MinMTU is the least payload of a full packet, which is a power of two.
+	MinMTU = 256
+	// MaxMTU is the most.
+	MaxMTU = 4096
 	// Overhead is the most that headers and the ICRC add to a full packet's payload.
 	Overhead = bthSize + rethSize + immSize + icrcSize
 	// MaxQP is the largest queue pair number.
