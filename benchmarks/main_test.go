@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -87,6 +88,7 @@ func save(t *testing.T, r report.Report) {
 	check(t, err)
 	check(t, os.MkdirAll(filepath.Dir(*jsonPath), 0o755))
 	check(t, os.WriteFile(*jsonPath, append(text, '\n'), 0o644))
+	saveChart(t, r, strings.TrimSuffix(*jsonPath, ".json")+".svg")
 	fmt.Fprintln(os.Stderr, "saved as", *jsonPath)
 }
 

@@ -54,6 +54,10 @@ func bulkRows() (rows []row) {
 
 // Both sides of a send's ratio are half a round trip, and both of an atomic's a whole one.
 func smallMessageRows() []row {
+	rate := job{name: "write-64B-rate", op: "write", size: 64, unit: millionRate}
+	deep := rate
+	deep.name, deep.flags = "write-64B-rate-deep", "-t 1024" // as many in flight as the ceiling has
+	ofCeiling := goal{"ceiling", ceiling("64B", "-mtu 64", millionRate), report.AtLeast(0.4)}
 	return slices.Concat(
 		onBothWires(job{name: "send-latency", op: "send", size: 8, unit: micros},
 			goal{"ucx", ucx("tag_lat", 8, micros), report.AtMost(0.8)},
@@ -62,9 +66,8 @@ func smallMessageRows() []row {
 			goal{"ceiling", ceiling("latency", "-latency", micros), report.AtMost(1.35)}),
 		onBothWires(job{name: "fetch-add-latency", op: "atomic", size: 8, unit: micros},
 			goal{"ucx", ucx("ucp_fadd", 8, micros), report.AtMost(0.9)}),
-		onBothWires(job{name: "write-64B-rate", op: "write", size: 64, unit: millionRate},
-			goal{"ucx", ucx("ucp_put_bw", 64, millionRate), report.AtLeast(10)},
-			goal{"ceiling", ceiling("64B", "-mtu 64", millionRate), report.AtLeast(0.4)}),
+		onBothWires(rate, goal{"ucx", ucx("ucp_put_bw", 64, millionRate), report.AtLeast(10)}, ofCeiling),
+		onBothWires(deep, ofCeiling),
 	)
 }
 

@@ -71,3 +71,6 @@ func render(p *plot.Plot, height vg.Length) ([]byte, error) {
 	// Few machines but Linux have Liberation, and Arial has its widths.
 	return bytes.ReplaceAll(svg.Bytes(), []byte("font-family:Liberation Sans"), []byte("font-family:Liberation Sans,Arial,sans-serif")), err
 }
+
+// SVG returns a chart as an image of its own, without its title and legend.
+func SVG(c Chart) ([]byte, error) { return c.svg() }
