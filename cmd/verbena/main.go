@@ -11,6 +11,7 @@ import (
 )
 
 func main() {
+	keepASpareProcessor()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // the first Ctrl-C cleans up, and a second one kills
 	os.Exit(execute(ctx, newRootCommand()))

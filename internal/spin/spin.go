@@ -23,8 +23,9 @@ const (
 // A Policy remembers how recent spins went. The zero value is ready, for one
 // goroutine at a time.
 type Policy struct {
-	penalty int // waits to skip after the next fruitless spin, halved
-	skips   int
+	penalty  int // waits to skip after the next fruitless spin, halved
+	skips    int
+	quickest time.Duration // turn on one CPU, which tells how slow this machine is
 }
 
 // Until polls until poll returns true or spinning stops being worthwhile, and
@@ -35,10 +36,17 @@ func (p *Policy) Until(poll func() bool) bool {
 		return false
 	}
 	start := mono.Now()
-	if !pollUntil(start.Add(yieldAfter), false, poll) && !pollPolitely(start.Add(limit), poll) {
+	var ready, paid bool
+	if oneCPU {
+		ready, paid = p.pollOnOneCPU(start, poll)
+	} else {
+		ready = pollUntil(start.Add(yieldAfter), false, poll) || pollPolitely(start.Add(limit), poll)
+		paid = ready
+	}
+	if !paid {
 		p.penalty = min(2*p.penalty+1, maxPenalty)
 		p.skips = p.penalty
-		return false
+		return ready
 	}
 	p.penalty /= 2
 	return true

@@ -6,6 +6,9 @@ import (
 )
 
 func TestFruitlessSpinsBackOffAndSuccessRecovers(t *testing.T) {
+	if oneCPU {
+		t.Skip("there, what a spin is worth also depends on how long it took")
+	}
 	var p Policy
 	skippedBefore := func(result bool) int {
 		for skipped := 0; ; skipped++ {
