@@ -7,13 +7,13 @@ import (
 	"github.com/verbena-rdma/verbena/internal/mono"
 )
 
-// Counts of idle turns, which take about a microsecond each. They stand in for
+// Counts of idle polls, which take under a microsecond each. They stand in for
 // times because on an emulated machine everything is ten times slower.
 const (
 	// minTurns outlasts the answer's round trip.
 	minTurns = 1000
-	// A turn as long as busyTurns went to a process that used its whole time slice.
-	busyTurns   = 500
+	// A turn as long as busyPolls went to a process that used its whole time slice.
+	busyPolls   = 500
 	longestTurn = 10 * time.Millisecond
 )
 
@@ -24,6 +24,12 @@ var oneCPU = runtime.NumCPU() == 1
 // busy process, which a sleeper would preempt.
 func (p *Policy) pollOnOneCPU(now mono.Time, poll func() bool) (ready, paid bool) {
 	oneProcessor := runtime.GOMAXPROCS(0) == 1
+	if poll() {
+		return true, true
+	}
+	if idle := mono.Now().Sub(now); p.quickest == 0 || idle < p.quickest {
+		p.quickest = idle
+	}
 	paid = true
 	for turns := 0; paid && !ready && turns < minTurns; turns++ {
 		before := now
@@ -32,11 +38,7 @@ func (p *Policy) pollOnOneCPU(now mono.Time, poll func() bool) (ready, paid bool
 		}
 		yieldCPU()
 		ready, now = poll(), mono.Now()
-		turn := now.Sub(before)
-		if p.quickest == 0 || turn < p.quickest {
-			p.quickest = turn
-		}
-		paid = turn <= min(busyTurns*p.quickest, longestTurn)
+		paid = now.Sub(before) <= min(busyPolls*p.quickest, longestTurn)
 	}
 	return ready, ready && paid
 }

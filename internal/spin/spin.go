@@ -25,7 +25,7 @@ const (
 type Policy struct {
 	penalty  int // waits to skip after the next fruitless spin, halved
 	skips    int
-	quickest time.Duration // turn on one CPU, which tells how slow this machine is
+	quickest time.Duration // idle poll on one CPU, which tells how slow this machine is
 }
 
 // Until polls until poll returns true or spinning stops being worthwhile, and
