@@ -2,7 +2,8 @@ SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 .DEFAULT_GOAL := help
 
-FUZZTIME ?= 5s
+# A count, because go test can report the end of a fuzzing time as a failure.
+FUZZTIME ?= 100000x
 # Extra flags for go test, as in: make interop TESTFLAGS='-run Ping'
 TESTFLAGS ?=
 
@@ -53,7 +54,7 @@ abi: ## Check the generated C structures against the installed headers (needs gc
 static: ## Build bin/verbena-static, which has no verbs provider and needs no libc
 	CGO_ENABLED=0 go build -tags noverbs -o bin/verbena-static ./cmd/verbena
 
-fuzz: ## Run every fuzz target for FUZZTIME (5s)
+fuzz: ## Run every fuzz target for FUZZTIME (100000x)
 	@go test -list '^Fuzz' ./... | \
 	awk '/^Fuzz/ { names[n++] = $$1; next } /^ok/ { while (n) print $$2, names[--n]; next } \
 		!/^\?/ { print > "/dev/stderr" }' | \
