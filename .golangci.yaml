@@ -80,7 +80,7 @@ linters:
 
         foundations:
           list-mode: strict
-          files: ["**/internal/{udp,crc,fifo,mono,spin}/**", "!$test"]
+          files: ["**/internal/{udp,crc,fifo,memlimit,mono,spin}/**", "!$test"]
           allow: [$gostd, golang.org/x/, github.com/verbena-rdma/verbena/internal/mono]
 
         host:

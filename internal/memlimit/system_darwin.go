@@ -1,0 +1,15 @@
+package memlimit
+
+import "golang.org/x/sys/unix"
+
+func (t *tightest) askSystem() {
+	total, err := unix.SysctlUint64("hw.memsize")
+	if err != nil {
+		return
+	}
+	// This is the "memory free percentage" that memory_pressure(1) prints.
+	if percent, err := unix.SysctlUint32("kern.memorystatus_level"); err == nil && percent > 0 {
+		total = total / 100 * uint64(percent)
+	}
+	t.consider(int64(total), machineMemory)
+}

@@ -1,0 +1,64 @@
+package memlimit
+
+import (
+	"io/fs"
+	"math"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+func (t *tightest) askSystem() {
+	root := os.DirFS("/")
+	t.considerMachine(root)
+	t.considerCgroups(root)
+	t.considerRlimit(root, unix.RLIMIT_AS, "VmSize:", "the address-space limit (ulimit -v)")
+	t.considerRlimit(root, unix.RLIMIT_DATA, "VmData:", "the data-size limit (ulimit -d)")
+}
+
+func (t *tightest) considerMachine(root fs.FS) {
+	meminfo := read(root, "proc/meminfo")
+	if kib, ok := field(meminfo, "MemAvailable:"); ok {
+		t.consider(kib<<10, machineMemory)
+	}
+	// The kernel reports a commit limit in every mode, and enforces it only in mode 2.
+	if limit, ok := field(meminfo, "CommitLimit:"); ok && read(root, "proc/sys/vm/overcommit_memory") == "2" {
+		committed, _ := field(meminfo, "Committed_AS:")
+		t.consider((limit-committed)<<10, "the machine's commit limit (vm.overcommit_memory=2)")
+	}
+}
+
+// considerRlimit takes the line of /proc/self/status that counts against resource.
+func (t *tightest) considerRlimit(root fs.FS, resource int, usage, name string) {
+	var limit unix.Rlimit
+	if unix.Getrlimit(resource, &limit) == nil && limit.Cur < math.MaxInt64 {
+		kib, _ := field(read(root, "proc/self/status"), usage)
+		t.consider(int64(limit.Cur)-kib<<10, name)
+	}
+}
+
+// read returns a file's text, which is empty if it cannot be read.
+func read(root fs.FS, name string) string {
+	text, _ := fs.ReadFile(root, name)
+	return strings.TrimSpace(string(text))
+}
+
+// field returns the number after key, in text that has a key and a number on each line.
+func field(text, key string) (int64, bool) {
+	for line := range strings.Lines(text) {
+		if !strings.HasPrefix(line, key) {
+			continue
+		}
+		if words := strings.Fields(line); len(words) > 1 && words[0] == key {
+			return number(words[1])
+		}
+	}
+	return 0, false
+}
+
+func number(text string) (int64, bool) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	return n, err == nil
+}
