@@ -5,23 +5,13 @@ import (
 	"github.com/verbena-rdma/verbena/internal/provider"
 )
 
-// Totals returns the counters of the open sockets, and of every queue pair that
-// they have served. While a listener keeps its sockets open, they only grow.
-func (d *Device) Totals() provider.Stats {
-	d.sockets.mu.Lock()
-	defer d.sockets.mu.Unlock()
-	return d.sockets.addTotals(provider.Stats{})
-}
-
-// Lifetime is Totals with the sockets that have closed, so it always only grows.
+// Lifetime returns the counters of every socket and queue pair that the device has had,
+// closed ones too, so they only grow.
 func (d *Device) Lifetime() provider.Stats {
 	d.sockets.mu.Lock()
 	defer d.sockets.mu.Unlock()
-	return d.sockets.addTotals(d.sockets.retired)
-}
-
-func (s *sockets) addTotals(sum provider.Stats) provider.Stats {
-	s.eachEngine(func(e *engine) {
+	sum := d.sockets.retired
+	d.sockets.eachEngine(func(e *engine) {
 		addStats(&sum, e.socketStats())
 		for _, qp := range e.qps {
 			addStats(&sum, qp.ownStats())
