@@ -32,7 +32,7 @@ func printConnection(w io.Writer, info verbena.Info) {
 		wire = fmt.Sprintf(", wire %s", info.Wire)
 	}
 	fmt.Fprintf(w, "connected to %s: provider %s, device %s%s, MTU %d\n",
-		info.RemoteAddr, info.Provider, info.Device, wire, info.MTU)
+		info.RemoteAddr, info.Provider, termtext.Escape(info.Device), wire, info.MTU)
 }
 
 func warn(cmd *cobra.Command, message string) {

@@ -7,6 +7,8 @@ import (
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/verbena-rdma/verbena/internal/app/termtext"
 )
 
 // Bars is a chart of horizontal bars, in groups from top to bottom.
@@ -46,7 +48,7 @@ func (b Bars) svg() ([]byte, error) {
 	var labels plot.ConstantTicks
 	var y float64
 	for _, group := range b.Groups {
-		labels = append(labels, plot.Tick{Value: y - float64(len(group.Bars)-1)/2, Label: group.Label})
+		labels = append(labels, plot.Tick{Value: y - float64(len(group.Bars)-1)/2, Label: termtext.Escape(group.Label)})
 		for _, bar := range group.Bars {
 			if err := bar.addTo(p, y, rowHeight-3); err != nil {
 				return nil, err
@@ -67,7 +69,7 @@ func (b Bar) addTo(p *plot.Plot, y float64, thickness vg.Length) error {
 		return err
 	}
 	bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Width = true, y, b.rgba(), 0
-	text, err := plotter.NewLabels(plotter.XYLabels{XYs: plotter.XYs{{X: b.Value, Y: y}}, Labels: []string{b.Text}})
+	text, err := plotter.NewLabels(plotter.XYLabels{XYs: plotter.XYs{{X: b.Value, Y: y}}, Labels: []string{termtext.Escape(b.Text)}})
 	if err != nil {
 		return err
 	}

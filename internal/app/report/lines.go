@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/verbena-rdma/verbena/internal/app/size"
+	"github.com/verbena-rdma/verbena/internal/app/termtext"
 )
 
 // A Scale is how an axis is divided.
@@ -88,7 +89,7 @@ func (a Axis) shows(value float64) bool { return a.Scale == Linear || value > 0 
 
 // apply widens the range that the data gave to one with round ends.
 func (a Axis) apply(axis *plot.Axis) {
-	axis.Label.Text = a.Label
+	axis.Label.Text = termtext.Escape(a.Label)
 	if axis.Min > axis.Max { // no data
 		axis.Min, axis.Max = 1, 1
 	}

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"html/template"
 	"sync"
+
+	"github.com/verbena-rdma/verbena/internal/app/termtext"
 )
 
 // A Page is a report, from top to bottom.
@@ -40,7 +42,9 @@ type Table struct {
 var pageSource string
 
 var pageTemplate = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("page").Funcs(template.FuncMap{"draw": drawFigure}).Parse(pageSource))
+	// The template escapes markup, but lets control characters and direction overrides through.
+	functions := template.FuncMap{"draw": drawFigure, "printable": termtext.Escape}
+	return template.Must(template.New("page").Funcs(functions).Parse(pageSource))
 })
 
 // HTML returns the page's file.

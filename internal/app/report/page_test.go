@@ -6,7 +6,7 @@ import (
 )
 
 func TestAllTextIsEscaped(t *testing.T) {
-	const evil = "\"><script>\x1b[2J"
+	const evil = "\"><script>\x1b[2J\u202e"
 	key := Key{Name: evil}
 	s := Section{
 		Heading: evil, Text: []string{evil}, Notes: []Note{{evil, evil, evil}},
@@ -21,11 +21,11 @@ func TestAllTextIsEscaped(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, chart := range s.Charts {
-		if svg, _ := chart.svg(); strings.Contains(string(svg), "<script") {
-			t.Errorf("%T holds a script", chart)
+		if svg, _ := chart.svg(); strings.Contains(string(svg), "<script") || strings.ContainsAny(string(svg), "\x1b\u202e") {
+			t.Errorf("%T holds a script or a control character", chart)
 		}
 	}
-	for _, unwanted := range []string{"<script", "http:", "https:", "ZgotmplZ"} { // the last marks what the template refused
+	for _, unwanted := range []string{"<script", "\x1b", "\u202e", "http:", "https:", "ZgotmplZ"} { // the last marks what the template refused
 		if strings.Contains(string(html), unwanted) {
 			t.Errorf("the page holds %q", unwanted)
 		}
