@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -18,6 +19,12 @@ func checkCompareArgs(cmd *cobra.Command, files []string) (err error) {
 			err = usageErrorf("--compare measures nothing, so it takes --html but not --%s", flag.Name)
 		}
 	})
+	page, _ := os.Stat(cmd.Flag("html").Value.String())
+	for _, file := range files {
+		if run, _ := os.Stat(file); os.SameFile(run, page) {
+			return usageErrorf("--html would overwrite the run %s; name another file", file)
+		}
+	}
 	return err
 }
 

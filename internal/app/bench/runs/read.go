@@ -103,13 +103,15 @@ var opName = regexp.MustCompile(`^[\w-]{1,24}$`)
 
 // check lets the rest of the package trust each row's headline, and plot it.
 func (r *Run) check() error {
-	const maxRows, maxSize, least, most = 1024, 1 << 40, 1e-15, 1e15
+	const maxRows, maxOps, maxSize, least, most = 1024, 32, 1 << 40, 1e-15, 1e15
 	rows := r.rows()
 	switch {
 	case len(r.Results) == 0 || r.Provider == "":
 		return errors.New(`it lacks "results" or "provider"`)
 	case len(rows) > maxRows:
 		return fmt.Errorf("it has more than %d results", maxRows)
+	case len(opsOf(rows)) > maxOps:
+		return fmt.Errorf("it has more than %d operations", maxOps)
 	}
 	seen := make(map[measurement]bool)
 	for i, row := range rows {

@@ -166,3 +166,17 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+// Each operation gets a chart of its own.
+func TestARunOfTooManyOperations(t *testing.T) {
+	run := mustParse(t, saved(t))
+	for i := range 100 {
+		row := run.Results[0]
+		row.Op = strings.Repeat("a", 1+i/10) + strings.Repeat("b", i%10)
+		run.Results = append(run.Results, row)
+	}
+	text, _ := json.Marshal(run)
+	if _, err := parse(text); err == nil || !strings.Contains(err.Error(), "more than 32 operations") {
+		t.Errorf("got %v", err)
+	}
+}
