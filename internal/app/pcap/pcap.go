@@ -33,7 +33,7 @@ type Capture struct {
 	flusher *time.Timer // nil unless a flush is due
 }
 
-// Create starts a capture at path, replacing any file there. A new file is
+// Create starts a capture at path, replacing any file there. The file is
 // private, because a capture holds the data and the memory keys.
 func Create(path string) (*Capture, error) { return create(path, layers.LinkTypeRaw) }
 
@@ -41,6 +41,11 @@ func Create(path string) (*Capture, error) { return create(path, layers.LinkType
 func CreateEthernet(path string) (*Capture, error) { return create(path, layers.LinkTypeEthernet) }
 
 func create(path string, link layers.LinkType) (*Capture, error) {
+	if old, err := os.Stat(path); err == nil && old.Mode().IsRegular() {
+		if err := os.Chmod(path, old.Mode()&^0o077); err != nil {
+			return nil, fmt.Errorf("cannot make the capture private: %w; remove that file, or name another", err)
+		}
+	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("cannot write the capture: %w", err)
