@@ -27,6 +27,7 @@ work is part of the time, so the figures are lower.
 
 --gpu and --remote-gpu measure write and read with an end's messages in GPU
 memory. The time includes the copy or flush that each message needs there.
+--remote-gpu needs a server that was started with --allow-gpu.
 
 --op register times a write from memory that was registered once, against one
 that registers its memory, and one that also allocates it.
@@ -68,7 +69,7 @@ the evidence points to one.`,
 		}
 		return conn.withConfig(cmd, func(cfg verbena.Config) error {
 			cfg.MTU, cfg.TrafficClass, cfg.DCQCN = flags.mtu, uint8(flags.congestion.tos), flags.congestion.dcqcn()
-			return withBenchServer(cmd.Context(), cfg, args, func(address string) error {
+			return withBenchServer(cmd.Context(), cfg, opts, args, func(address string) error {
 				return runBench(cmd, bench.Client{Config: cfg, Address: address, Options: opts}, flags)
 			})
 		})
@@ -77,11 +78,11 @@ the evidence points to one.`,
 }
 
 // withBenchServer calls run with the host that args name, or else with a server of our own.
-func withBenchServer(ctx context.Context, cfg verbena.Config, args []string, run func(address string) error) error {
+func withBenchServer(ctx context.Context, cfg verbena.Config, opts bench.Options, args []string, run func(address string) error) error {
 	if len(args) > 0 {
 		return run(args[0])
 	}
-	server, err := bench.StartLocalServer(ctx, cfg)
+	server, err := bench.StartLocalServer(ctx, cfg, opts)
 	if err != nil {
 		return err
 	}

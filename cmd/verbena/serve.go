@@ -48,6 +48,7 @@ to other servers that have the same token.`, verbena.DefaultPort, serve.Connecti
 	flags.StringVarP(&f.listen, "listen", "l", fmt.Sprintf(":%d", verbena.DefaultPort),
 		"listen on `ADDR`, which is [HOST][:PORT]; port 0 picks a free one")
 	flags.Var(&f.Allow, "allow", "also serve this network or address; may be repeated")
+	flags.BoolVar(&f.AllowGPU, "allow-gpu", false, "let clients open this machine's GPUs, with 'bench --remote-gpu'")
 	flags.IntVar(&f.Limits.Connections, "max-connections", f.Limits.Connections, "serve at most `N` connections at once")
 	flags.Var(&f.Limits.Size, "max-size", "the most memory for one request")
 	flags.Var(&f.Limits.Memory, "max-memory", "the most memory for all clients together")

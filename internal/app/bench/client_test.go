@@ -192,7 +192,7 @@ func TestClientNoticesAServerThatLeaves(t *testing.T) {
 // acceptThen sets a connection up honestly, and then leaves it to run.
 func acceptThen(run func(context.Context, *flow) error) acceptFunc {
 	return func(conn *verbena.Conn) (func(context.Context) error, error) {
-		f, err := acceptFlow(conn, unmetered)
+		f, err := Server{}.acceptFlow(conn, unmetered)
 		return func(ctx context.Context) error {
 			err := run(ctx, f)
 			<-conn.Done()

@@ -20,13 +20,13 @@ type acceptFunc func(*verbena.Conn) (run func(context.Context) error, err error)
 func unmetered(int64) error { return nil }
 
 func honestly(conn *verbena.Conn) (func(context.Context) error, error) {
-	return Accept(conn, unmetered)
+	return Server{}.Accept(conn, unmetered)
 }
 
 // acceptAnd is an honest server, but for what change does to each flow.
 func acceptAnd(change func(*flow)) acceptFunc {
 	return func(conn *verbena.Conn) (func(context.Context) error, error) {
-		f, err := acceptFlow(conn, unmetered)
+		f, err := Server{}.acceptFlow(conn, unmetered)
 		if err != nil {
 			return nil, err
 		}

@@ -33,22 +33,26 @@ type LocalServer struct {
 	stderr headWriter
 }
 
-// StartLocalServer starts a server with cfg's provider, device, wire form and peer timeout.
-func StartLocalServer(ctx context.Context, cfg verbena.Config) (*LocalServer, error) {
-	s, err := startLocalServer(ctx, cfg)
+// StartLocalServer starts a server for a run, with cfg's provider, device, wire form and peer timeout.
+func StartLocalServer(ctx context.Context, cfg verbena.Config, opts Options) (*LocalServer, error) {
+	args := localArgs(cfg)
+	if opts.RemoteGPU != nil {
+		args = append(args, "--allow-gpu")
+	}
+	s, err := startLocalServer(ctx, args)
 	if err != nil {
 		return nil, fmt.Errorf("start a local server: %w", err)
 	}
 	return s, nil
 }
 
-func startLocalServer(ctx context.Context, cfg verbena.Config) (*LocalServer, error) {
+func startLocalServer(ctx context.Context, args []string) (*LocalServer, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	running, quit := context.WithCancel(context.Background())
-	s := &LocalServer{cmd: exec.CommandContext(running, program, localArgs(cfg)...), quit: quit}
+	s := &LocalServer{cmd: exec.CommandContext(running, program, args...), quit: quit}
 	stdout, err := s.start()
 	if err != nil {
 		quit()

@@ -10,7 +10,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/mono"
 )
 
-// The queue depths that a listener's Config needs for [Accept].
+// The queue depths that a listener's Config needs for [Server.Accept].
 const (
 	ServerSendDepth = maxTwoSidedDepth + spareReceives
 	ServerRecvDepth = maxWindow + spareReceives
@@ -19,13 +19,21 @@ const (
 // maxTwoSidedDepth is the most messages in flight when the server receives or posts them.
 const maxTwoSidedDepth = maxWindow / 2
 
+// A Server answers clients.
+type Server struct {
+	// AllowGPU lets a client keep the server's messages in any of its GPUs.
+	AllowGPU bool
+}
+
+var errGPUNotAllowed = errors.New("the server keeps clients off its GPUs; start it with --allow-gpu")
+
 // Accept prepares conn for the benchmark that its private data asks for. Call it
 // from the Setup hook of a listener with no shared Queue or Domain. It calls reserve
 // with the memory that it needs, before it allocates any.
 //
 // Once the connection is up, run serves it until the client leaves or ctx ends.
-func Accept(conn *verbena.Conn, reserve func(bytes int64) error) (run func(context.Context) error, err error) {
-	f, err := acceptFlow(conn, reserve)
+func (s Server) Accept(conn *verbena.Conn, reserve func(bytes int64) error) (run func(context.Context) error, err error) {
+	f, err := s.acceptFlow(conn, reserve)
 	if errors.Is(err, errOpensSession) {
 		return acceptSession(conn, reserve)
 	} else if err != nil {
@@ -34,12 +42,15 @@ func Accept(conn *verbena.Conn, reserve func(bytes int64) error) (run func(conte
 	return f.serve, nil
 }
 
-func acceptFlow(conn *verbena.Conn, reserve func(bytes int64) error) (*flow, error) {
+func (s Server) acceptFlow(conn *verbena.Conn, reserve func(bytes int64) error) (*flow, error) {
 	r, err := parseRequest(conn.Info().PrivateData)
 	if errors.Is(err, errOpensSession) {
 		return nil, err
 	} else if err != nil {
 		return nil, refusal(err)
+	}
+	if r.serverGPU != 0 && !s.AllowGPU {
+		return nil, refusal(errGPUNotAllowed)
 	}
 	if err := reserve(r.serverMemory()); err != nil {
 		return nil, err

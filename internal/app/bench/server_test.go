@@ -54,7 +54,7 @@ func TestServerAllocatesOnlyWhatItReserved(t *testing.T) {
 				var before, after runtime.MemStats
 				var reserved int64
 				runtime.ReadMemStats(&before)
-				run, err := Accept(conn, func(bytes int64) error {
+				run, err := Server{}.Accept(conn, func(bytes int64) error {
 					if answer == nil {
 						reserved = bytes
 					}

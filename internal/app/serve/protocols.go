@@ -23,7 +23,7 @@ type protocol struct {
 func (s *Server) rdmaProtocols() []protocol {
 	return []protocol{
 		{"ping", rping.Claims, rping.Accept},
-		{"bench", bench.Claims, bench.Accept},
+		{"bench", bench.Claims, s.bench.Accept},
 		{"doctor", peer.Claims, s.doctor.Accept},
 		{"mesh", agent.Claims, s.mesh.Accept},
 	}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/bench"
 	"github.com/verbena-rdma/verbena/internal/app/cidr"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/peer"
 	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
@@ -24,6 +25,8 @@ type Options struct {
 	// Allow is served as well as loopback, private and on-link addresses.
 	Allow  cidr.List
 	Limits Limits
+	// AllowGPU lets clients of bench open this machine's GPUs.
+	AllowGPU bool
 	// Token, if set, lets whoever knows it order measurements of a mesh.
 	Token string
 	// Metrics, if set, is the TCP address at which Prometheus can fetch /metrics.
@@ -39,6 +42,7 @@ type Server struct {
 	listener  *verbena.Listener
 	tcp       []tcpListener // none if the port could not be had
 	scrapers  net.Listener  // nil without metrics
+	bench     bench.Server
 	doctor    peer.Responder
 	mesh      agent.Agent
 	token     string
@@ -80,6 +84,7 @@ func newServer(opts Options) *Server {
 	gate := &gate{allowed: opts.Allow, findLinks: interfaceNetworks}
 	s := &Server{
 		admits:   gate.check,
+		bench:    bench.Server{AllowGPU: opts.AllowGPU},
 		token:    opts.Token,
 		ledger:   ledger{limits: opts.Limits},
 		visits:   termtext.NewThrottle("clients", opts.Log),
