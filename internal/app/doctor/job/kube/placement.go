@@ -2,6 +2,7 @@ package kube
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -86,15 +87,27 @@ func (s *Objects) checkSeparated(o object) {
 
 // checkKind returns the kind as Kubernetes spells it. People write "pod", as they do for kubectl.
 func (s *Objects) checkKind(o object) string {
+	report := func(fix string) {
+		s.found.AddAt(place(o.file, o.get("kind")), finding.Fail, code.NotChecked, o.String(), "Kubernetes has no such kind, and rejects the object.", fix)
+	}
+	if isPlaceholder(o.kind) {
+		return o.kind
+	}
+	name := notInKind.ReplaceAllString(o.kind, "")
 	for _, kind := range append([]string{"Node", "ConfigMap", "NetworkAttachmentDefinition"}, closedKinds...) {
-		if kind != o.kind && strings.EqualFold(kind, o.kind) {
-			s.found.AddAt(place(o.file, o.get("kind")), finding.Fail, code.NotChecked, o.String(),
-				"Kubernetes has no such kind, and rejects the object.", "Write it as "+kind+".")
+		if kind != o.kind && strings.EqualFold(kind, name) {
+			report("Write it as " + kind + ".")
 			return kind
 		}
 	}
+	if name != o.kind && !capitals.MatchString(o.kind) {
+		report("A kind has only letters, digits and hyphens.")
+	}
 	return o.kind
 }
+
+// In lower case, a kind must be a DNS label: ValidateCustomResourceDefinitionNames in apiextensions-apiserver.
+var notInKind = regexp.MustCompile(`[^A-Za-z0-9-]`)
 
 // misplacedSetting returns the first of NCCL's variables that n sets in vain.
 func misplacedSetting(path []string, n node) string {
