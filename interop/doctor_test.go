@@ -223,4 +223,11 @@ func TestDoctorReadsFirewall(t *testing.T) {
 			client.MustRun(t, testlab.Cmd(verbena, "ping", "--provider", "soft", "--wire", "direct", "-c", "1", server.IPv4.String()))
 		})
 	}
+	t.Run("dormant", func(t *testing.T) {
+		server.MustRun(t, testlab.Cmd("nft", "-f", "-").WithStdin(`flush ruleset
+			table inet wall { flags dormant; chain input { type filter hook input priority 0; policy drop; }; }`))
+		if severity, report := examine(t); severity != "" || !reachable() {
+			t.Errorf("want no finding and a packet that passes, got %+v", report)
+		}
+	})
 }

@@ -1,7 +1,6 @@
 package firewall
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 )
@@ -10,9 +9,10 @@ import (
 func oneRule(t *testing.T, statements string) *Ruleset {
 	t.Helper()
 	const input = `{"chain": {"family": "ip", "table": "filter", "name": "INPUT", "type": "filter", "hook": "input", "policy": "accept"}}`
-	rules := new(Ruleset)
-	if err := json.Unmarshal([]byte(`{"nftables": [`+input+
-		`, {"rule": {"family": "ip", "table": "filter", "chain": "INPUT", "expr": [`+statements+`]}}]}`), rules); err != nil {
+	rules, err := Read(func(...string) (string, error) {
+		return `{"nftables": [` + input + `, {"rule": {"family": "ip", "table": "filter", "chain": "INPUT", "expr": [` + statements + `]}}]}`, nil
+	})
+	if err != nil {
 		t.Fatal(err)
 	}
 	return rules
@@ -42,6 +42,29 @@ func TestALimitForEachSenderDoesNotDropAll(t *testing.T) {
 		"stmt": [{"limit": {"rate": 10, "burst": 5, "per": "second", "inv": true}}]}}, {"drop": null}`)
 	if got := rules.Filter(Packet{"eth0", RoCE}).Fate; got != Depends {
 		t.Errorf("got %s, want %s", got, Depends)
+	}
+}
+
+// The flag's JSON is garbage in nft 1.0.6, then a string, and later a list.
+func TestADormantTableDropsNothing(t *testing.T) {
+	for _, c := range []struct {
+		json, text string
+		want       Fate
+	}{
+		{`"t"`, "table inet t {\n\tflags dormant\n\n\tchain c {\n", Passes},
+		{`["dormant", "owner"]`, "table inet t { # progname nft\n\tflags dormant,owner\n", Passes},
+		{`"t"`, "table inet t { # progname nft\n\tflags owner\n}\ntable ip t {\n\tflags dormant\n", Dropped},
+	} {
+		rules, err := Read(func(args ...string) (string, error) {
+			if args[0] != "--json" {
+				return c.text, nil
+			}
+			return `{"nftables": [{"table": {"family": "inet", "name": "t", "flags": ` + c.json + `}},
+				{"chain": {"family": "inet", "table": "t", "name": "c", "type": "filter", "hook": "input", "policy": "drop"}}]}`, nil
+		})
+		if got := rules.Filter(Packet{"eth0", RoCE}).Fate; err != nil || got != c.want {
+			t.Errorf("%q: got %s and %v, want %s", c.text, got, err, c.want)
+		}
 	}
 }
 

@@ -2,6 +2,8 @@ package firewall
 
 import (
 	"encoding/json"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -32,10 +34,36 @@ type rule struct {
 	Expr                          []any
 }
 
-// UnmarshalJSON reads nft's listing.
-func (r *Ruleset) UnmarshalJSON(listing []byte) error {
+// Read asks for the ruleset with a function that runs nft, and returns its output.
+func Read(nft func(args ...string) (string, error)) (*Ruleset, error) {
+	r := &Ruleset{rules: make(map[Path][]rule), sets: make(map[Path][]any)}
+	listing, err := nft("--json", "list", "ruleset")
+	if err != nil || strings.TrimSpace(listing) == "" {
+		return r, err
+	}
+	flagged, err := r.parse(listing)
+	if err != nil {
+		return r, fmt.Errorf("read the output of nft: %w", err)
+	}
+	if !flagged {
+		return r, nil
+	}
+	// In JSON, nft 1.0.6 prints freed memory in place of a table's only flag, so the text must tell.
+	text, err := nft("list", "ruleset")
+	for _, table := range dormantTable.FindAllStringSubmatch(text, -1) {
+		r.Incoming = slices.DeleteFunc(r.Incoming, func(c Chain) bool { return c.Family == table[1] && c.Table == table[2] })
+	}
+	return r, err
+}
+
+// The base chains of a dormant table are unregistered, and see no packet: nft(8), "Table flags".
+var dormantTable = regexp.MustCompile(`(?m)^table (\S+) (\S+) \{.*\n(?:\tcomment .*\n)?\tflags .*\bdormant\b`)
+
+// parse reads nft's JSON, and reports whether a table has flags.
+func (r *Ruleset) parse(listing string) (flagged bool, err error) {
 	var document struct {
 		Nftables []struct {
+			Table *struct{ Flags json.RawMessage }
 			Chain *Chain
 			Rule  *rule
 			Set   *struct {
@@ -44,11 +72,11 @@ func (r *Ruleset) UnmarshalJSON(listing []byte) error {
 			}
 		}
 	}
-	if err := json.Unmarshal(listing, &document); err != nil {
-		return err
+	if err := json.Unmarshal([]byte(listing), &document); err != nil {
+		return false, err
 	}
-	*r = Ruleset{rules: make(map[Path][]rule), sets: make(map[Path][]any)}
 	for _, item := range document.Nftables {
+		flagged = flagged || item.Table != nil && item.Table.Flags != nil
 		if c := item.Chain; c != nil && c.Type == "filter" && slices.Contains([]string{"inet", "ip", "ip6"}, c.Family) &&
 			(c.Hook == "prerouting" || c.Hook == "input") {
 			r.Incoming = append(r.Incoming, *c)
@@ -61,7 +89,7 @@ func (r *Ruleset) UnmarshalJSON(listing []byte) error {
 			r.rules[chain] = append(r.rules[chain], *rule)
 		}
 	}
-	return nil
+	return flagged, nil
 }
 
 // Handles returns those of a chain's rules that have a comment.

@@ -9,8 +9,9 @@ import (
 )
 
 func (m Machine) ruleset() (*firewall.Ruleset, error) {
-	rules := new(firewall.Ruleset)
-	return rules, m.runJSON(rules, "nft", "--json", "--terse", "list", "ruleset")
+	return firewall.Read(func(args ...string) (string, error) {
+		return m.Run(append([]string{"nft", "--terse"}, args...)...) // without the sets' elements, which may be millions
+	})
 }
 
 // nftKind is a rule, named "FAMILY TABLE CHAIN PROTOCOL PORT", and found again by its comment.

@@ -83,7 +83,14 @@ func TestSoft(t *testing.T) {
 	checkPlans(t, plainMachine, setup.Soft{}, map[string]planCase{
 		"never lowers": {files: words{"proc/sys/net/core/rmem_max": "8000000"}, want: says("rmem_max = 8000000", "!> /proc/sys/net/core/rmem_max", "echo 4194304 > /proc/sys/net/core/wmem_max")},
 		"overruled":    {files: words{"etc/sysctl.conf": "net.core.rmem_max=2500000\r\n"}, want: says("/etc/sysctl.conf lowers net.core.rmem_max")},
-		"open chain":   {programs: "nft", answers: words{"nft": chain + "]}"}, want: says("!nft")},
+		"dormant table": {
+			programs: "nft", want: says("!nft"),
+			answers: words{
+				"nft --terse --json": chain + rule + `"input", "expr": [{"drop": null}]}}, {"table": {"family": "inet", "name": "t", "flags": "t"}}]}`,
+				"nft --terse list":   "table inet t {\n\tflags dormant\n}\n",
+			},
+		},
+		"open chain": {programs: "nft", answers: words{"nft": chain + "]}"}, want: says("!nft")},
 		"chain that jumps to a reject": {
 			programs: "nft", want: says("nft insert rule inet t input tcp dport 7174 accept"),
 			answers: words{"nft": chain + rule + `"input", "expr": [{"jump": {"target": "end"}}]}}` + rule + `"end", "expr": [{"reject": null}]}}]}`},

@@ -2,7 +2,6 @@ package probe
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/netip"
 	"os"
@@ -72,9 +71,11 @@ func sourceRules() []netip.Prefix {
 func askFirewall(ctx context.Context, packets []firewall.Packet) []firewall.Filtering {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	listing, err := exec.CommandContext(ctx, "nft", "--json", "list", "ruleset").Output()
-	var rules firewall.Ruleset
-	if err != nil || json.Unmarshal(listing, &rules) != nil {
+	rules, err := firewall.Read(func(args ...string) (string, error) {
+		listing, err := exec.CommandContext(ctx, "nft", args...).Output()
+		return string(listing), err
+	})
+	if err != nil {
 		return nil
 	}
 	var all []firewall.Filtering
