@@ -96,7 +96,7 @@ func (c *setupConsole) finish(failure error) error {
 	case len(c.plan.Steps) == 0:
 		c.printf("Nothing to change.")
 	case c.flags.apply:
-		c.printf("Done. To take it back: sudo verbena setup %s --undo", c.plan.Recipe)
+		c.printf("Done. To take it back: sudo %s", c.plan.Undo)
 	case len(c.plan.Warnings) > 0:
 		c.printf("Nothing was changed. To carry this out, run it as root with --apply --yes.")
 	default:

@@ -88,8 +88,8 @@ func (m Machine) carryOut(ctx context.Context, plan *Plan, console Console) erro
 			err = m.applyStep(r, e, step)
 		}
 		if err != nil {
-			return fmt.Errorf("step %d of %d (%s): %w. Run it again to go on, or take it back with 'verbena setup %s --undo'",
-				i+1, len(plan.Steps), step.Title, err, plan.Recipe)
+			return fmt.Errorf("step %d of %d (%s): %w. Run it again to go on, or take it back with '%s'",
+				i+1, len(plan.Steps), step.Title, err, plan.Undo)
 		}
 	}
 	return nil

@@ -75,6 +75,8 @@ var (
 	})
 )
 
+func (c CongestionPoint) selectors(string) []string { return c.ports() }
+
 func (c CongestionPoint) plan(p *planner) {
 	if c.Rate == 0 {
 		p.err = invalidf("give the rate at which %s is to send, such as --rate 1G", c.Out)

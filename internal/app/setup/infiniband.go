@@ -72,6 +72,8 @@ func (r InfiniBand) port(m Machine) (port, error) {
 	return port{}, err
 }
 
+func (InfiniBand) selectors(port string) []string { return []string{"-d", port} }
+
 func (r InfiniBand) plan(p *planner) {
 	port, err := r.port(p.Machine)
 	if err != nil {

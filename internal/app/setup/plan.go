@@ -24,6 +24,8 @@ type Plan struct {
 	Notes []string `json:"notes"`
 	// Unfinished, if set, says why the recipe must be run again later.
 	Unfinished string `json:"-"`
+	// Undo is the command that takes the recipe back on this target, and on no other.
+	Undo string `json:"-"`
 
 	link  Link
 	wants []want
@@ -64,6 +66,7 @@ func NewPlan(m Machine, recipe Recipe) (*Plan, error) {
 	p := &planner{Machine: m, expected: map[Setting]string{}, Plan: Plan{
 		Recipe: recipe.Name(), Target: target, Distribution: cmp.Or(m.osRelease("PRETTY_NAME"), "Linux"),
 		Steps: []Step{}, Missing: []string{}, Warnings: []string{}, Notes: []string{},
+		Undo: "verbena setup " + title(recipe.Name(), strings.Join(recipe.selectors(target), " ")) + " --undo",
 	}}
 	if p.record, err = m.loadRecord(); !p.canRead("what setup did earlier", err) {
 		p.record = new(record)

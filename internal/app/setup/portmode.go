@@ -107,6 +107,13 @@ var firmwareKind = newKind(kind{
 
 func linkTypeParameter(number int) string { return fmt.Sprint("LINK_TYPE_P", number) }
 
+func (r PortMode) selectors(string) []string {
+	if r.Device == "" { // so there is only one card
+		return nil
+	}
+	return []string{"-d", r.Device}
+}
+
 func (r PortMode) plan(p *planner) {
 	linkType, ok := map[host.LinkLayer]string{host.LinkInfiniBand: "1", host.LinkEthernet: "2"}[r.Layer]
 	ports, err := r.ports(p.Machine)

@@ -18,6 +18,8 @@ type Recipe interface {
 	// target checks the options, and names what the recipe works on. Runs with one
 	// name and target share an entry in the undo record.
 	target(m Machine) (string, error)
+	// selectors are the arguments that limit --undo to that target.
+	selectors(target string) []string
 	plan(p *planner)
 }
 

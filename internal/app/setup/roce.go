@@ -35,6 +35,8 @@ func (r RoCE) target(Machine) (string, error) {
 	return r.Interface, cmp.Or(checkInterfaceName(r.Interface), r.check())
 }
 
+func (RoCE) selectors(iface string) []string { return []string{iface} }
+
 func (r RoCE) plan(p *planner) {
 	if !p.requireEthernet(r.Interface) {
 		return

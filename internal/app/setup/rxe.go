@@ -58,6 +58,8 @@ func addRxe(name, iface string) Action {
 	return run("rdma", "link", "add", name, "type", "rxe", "netdev", iface)
 }
 
+func (Rxe) selectors(iface string) []string { return []string{iface} }
+
 func (r Rxe) plan(p *planner) {
 	if !p.requireEthernet(r.Interface) {
 		return

@@ -20,6 +20,8 @@ func (Soft) target(Machine) (string, error) { return "", nil }
 
 const sysctlFile = "/etc/sysctl.d/90-verbena.conf"
 
+func (Soft) selectors(string) []string { return nil }
+
 func (Soft) plan(p *planner) {
 	var text string
 	for _, name := range []string{"net.core.rmem_max", "net.core.wmem_max"} {

@@ -98,6 +98,18 @@ func TestDeathAtAnyCommandCanBeUndone(t *testing.T) {
 	})
 }
 
+func TestTheUndoCommandNamesItsTarget(t *testing.T) {
+	for want, p := range map[string]*setup.Plan{
+		"soft":                   plan(t, plainMachine(t), setup.Soft{}),
+		"rxe eth1":               plan(t, plainMachine(t), cable),
+		"roce " + roceInterface:  plan(t, roceMachine(t), setup.NewRoCE(roceInterface)),
+		"infiniband -d mlx5_0:1": plan(t, infiniBandMachine(t), setup.InfiniBand{}),
+		"port-mode -d mlx5_0":    plan(t, infiniBandMachine(t), setup.PortMode{Device: "mlx5_0", Layer: host.LinkEthernet}),
+	} {
+		wantText(t, p.Undo, "verbena setup "+want+" --undo")
+	}
+}
+
 func failing(prefix string) func(string) error {
 	return func(command string) error {
 		if strings.HasPrefix(command, prefix) {
@@ -112,7 +124,7 @@ func TestFailedRunsCanBeRepeated(t *testing.T) {
 	before := m.Snapshot()
 	m.Before = failing("rdma link add")
 	_, err := tryApply(t, m, cable)
-	wantError(t, err, "Make the RDMA device rxe0", "the driver said no", "verbena setup rxe --undo")
+	wantError(t, err, "Make the RDMA device rxe0", "the driver said no", "verbena setup rxe eth1 --undo")
 	m.Before = nil
 	wantText(t, describe(apply(t, m, cable).Planned), "rdma link add", "!ip address add")
 
