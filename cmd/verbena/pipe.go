@@ -73,9 +73,14 @@ Both ends exit 0 only once everything has been written. In a script, use
 				"or change the direction with --reverse at both ends")
 		}
 		signal.Ignore(syscall.SIGPIPE) // so that the sender is told, and the status is 1
+		ctx, stop := pipe.NotifyContext(cmd.Context())
+		defer stop()
+		cmd.SetContext(ctx)
 		return conn.withConfig(cmd, func(cfg verbena.Config) error {
 			ch, err := connectPipe(cmd, cfg, f, args)
-			if err != nil {
+			if errors.Is(err, context.Canceled) {
+				return errInterrupted
+			} else if err != nil {
 				return err
 			}
 			return runPipe(cmd, ch, f)

@@ -8,9 +8,11 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"os/signal"
 	"regexp"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/verbena-rdma/verbena/internal/app/transfer/channel"
@@ -127,5 +129,30 @@ func TestPipeInterruptedWhileInputIsIdle(t *testing.T) {
 		_ = ends[victim].Process.Signal(os.Interrupt)
 		ends[victim].exits(1, "interrupted")
 		ends[1-victim].exits(1, "cut short")
+	}
+}
+
+// A signal to a pipeline also ends the producer, and so the input.
+func TestPipeSignalledAsItsInputEnds(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows cannot send a process a signal")
+	}
+	t.Parallel()
+	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
+		if sig == syscall.SIGHUP && signal.Ignored(sig) {
+			continue // the test runs under nohup, which the command inherits
+		}
+		for range 5 {
+			input, producer := openPipe(t)
+			consumer, output := openPipe(t)
+			listener, address, key := listenPipe(t, nil, output, "-q")
+			sender := startPipe(t, key, input, nil, address, "-q")
+			_, _ = producer.WriteString("x")
+			_, _ = consumer.Read(make([]byte, 1))
+			_ = sender.Process.Signal(sig)
+			producer.Close()
+			listener.exits(1, "cut short after 1 bytes: the other end failed: interrupted")
+			sender.exits(1, "interrupted")
+		}
 	}
 }

@@ -6,11 +6,14 @@
 package pipe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"syscall"
 
 	"github.com/verbena-rdma/verbena/internal/app/transfer/channel"
 )
@@ -39,9 +42,9 @@ func Send(ctx context.Context, ch *channel.Channel, src io.Reader, moved func(in
 	return run(ctx, ch, sender, func() error { return copyIn(ch, src, moved) }, ch.Finish)
 }
 
-// Receive is the other end of [Send]. It closes dst once the stream is whole, since
-// some file systems report a failed write only then. If it fails, a goroutine may
-// be left in dst.Write.
+// Receive is the other end of [Send]. It syncs and closes dst once the stream is
+// whole, since a failed write may be reported only then. If it fails, a goroutine
+// may be left in dst.Write.
 func Receive(ctx context.Context, ch *channel.Channel, dst io.WriteCloser, moved func(int64)) error {
 	widen(dst)
 	return run(ctx, ch, receiver, func() error { return copyOut(dst, ch, moved) }, ch.Confirm)
@@ -52,6 +55,9 @@ func run(ctx context.Context, ch *channel.Channel, r role, move, finish func() e
 	err := agree(ch, r)
 	if err == nil {
 		err = unlessEnded(ch, move)
+	}
+	if err == nil && signalled(ctx) {
+		err = errInterrupted
 	}
 	if err == nil {
 		err = finish()
@@ -128,7 +134,7 @@ func copyOut(dst io.WriteCloser, ch *channel.Channel, moved func(int64)) error {
 	for {
 		data, err := ch.Next(channel.RecordSize)
 		if err == io.EOF { //nolint:errorlint // a wrapped one is not a clean end
-			return dst.Close()
+			return cmp.Or(syncOutput(dst), dst.Close())
 		} else if err != nil {
 			return err
 		}
@@ -138,6 +144,24 @@ func copyOut(dst io.WriteCloser, ch *channel.Channel, moved func(int64)) error {
 			return err
 		}
 	}
+}
+
+// syncOutput syncs a file or a block device. Pipes and terminals store nothing.
+func syncOutput(dst io.Writer) error {
+	file, ok := dst.(interface {
+		Stat() (fs.FileInfo, error)
+		Sync() error
+	})
+	if !ok {
+		return nil
+	}
+	if info, err := file.Stat(); err != nil || info.Mode().Type()&^fs.ModeDevice != 0 {
+		return nil
+	}
+	if err := file.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil // this file system cannot
 }
 
 // Remaining returns how much is left to read in a regular file, and 0 for any other.

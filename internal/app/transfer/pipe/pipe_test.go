@@ -165,3 +165,15 @@ func TestPrintableHoweverTheTextIsCut(t *testing.T) {
 		}
 	}
 }
+
+type unsyncable struct{ *os.File }
+
+func (unsyncable) Sync() error { return errors.New("the disk has failed") }
+
+func TestAFileIsSyncedBeforeTheStreamIsConfirmed(t *testing.T) {
+	file, err := os.Create(t.TempDir() + "/out")
+	expect.OK(t, err)
+	sendErr, receiveErr := play(t, sending(t.Context(), strings.NewReader("text")), receiving(t.Context(), unsyncable{file}))
+	expect.ErrText(t, sendErr, "the disk has failed")
+	expect.ErrText(t, receiveErr, "the disk has failed")
+}
