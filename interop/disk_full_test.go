@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/verbena-rdma/verbena/internal/testlab"
 )
@@ -231,4 +232,30 @@ func TestDiskNeedsUDP4791ForIPv4(t *testing.T) {
 	holder := startServer(t, host, soft(t, "serve", "--listen", "0.0.0.0"))
 	result := host.Run(t, soft(t, "disk", filepath.Join(lab.TempDir(t), "disk.img"), "--size", "1M", "--allow-any"))
 	wantText(t, result.String(), "exit status 1", fmt.Sprintf("UDP port 4791 is held by verbena (pid %d)", holder.PID()))
+}
+
+func TestDiskRefusesWhatQEMUImgMakes(t *testing.T) {
+	host, image := lab.Host(t), filepath.Join(lab.TempDir(t), "image")
+	for _, format := range []string{
+		"qcow", "qcow2", "qed", "vdi", "vhdx", "parallels", "vpc", "vpc -o subformat=fixed",
+		"vmdk", "vmdk -o subformat=streamOptimized", "vmdk -o subformat=monolithicFlat",
+	} {
+		host.MustRun(t, testlab.Shell("qemu-img create -f "+format+" "+image+" 8M"))
+		wantText(t, host.Run(t, soft(t, "disk", image, "--allow-any")).String(),
+			"exit status 1", "qemu-img convert -f "+strings.Fields(format)[0]+" -O raw")
+	}
+}
+
+func TestDiskRefusesWhatALoopDeviceOrQEMUHolds(t *testing.T) {
+	host, image := lab.Host(t), filepath.Join(lab.TempDir(t), "disk.img")
+	loop := strings.TrimSpace(host.MustRun(t, testlab.Shell("truncate -s 1M "+image+"; losetup --find --show "+image)))
+	t.Cleanup(func() { host.MustRun(t, testlab.Cmd("losetup", "-d", loop)) })
+	refusal := func(path string) string {
+		return host.Run(t, soft(t, "disk", path, "--allow-any").WithTimeout(20*time.Second)).String()
+	}
+	wantText(t, refusal(image), "exit status 1", "is in use as "+loop)
+
+	host.MustRun(t, testlab.Cmd("qemu-system-x86_64", "-S", "-nodefaults", "-display", "none",
+		"-drive", "format=raw,file="+loop, "-daemonize")) // it ends with the host
+	wantText(t, refusal(loop), "exit status 1", "locked by another program")
 }

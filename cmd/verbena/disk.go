@@ -35,6 +35,7 @@ A host NQN is no authentication: any host can claim any name.`,
 	flags.Var(&opts.Size, "size", "create a FILE that does not exist, sparse and this large")
 	flags.Lookup("size").DefValue = "0" // which help leaves out
 	flags.BoolVar(&opts.ReadOnly, "read-only", false, "refuse writes")
+	flags.BoolVar(&opts.Raw, "raw", false, "serve a disk's bytes even if they look like a qcow2, VMDK or other image")
 	flags.StringVarP(&opts.Listen, "listen", "l", fmt.Sprintf(":%d", nvmeof.DefaultPort), "listen on `ADDR`, which is [HOST][:PORT]")
 	flags.Var(&opts.NQN, "nqn", "the name that hosts connect to (default: one that follows from the disks)")
 	conn := addConnFlags(cmd)

@@ -29,6 +29,7 @@ type Options struct {
 	Paths    []string
 	Size     size.Bytes // see [store.Options]
 	ReadOnly bool
+	Raw      bool   // see [store.Options]
 	Listen   string // [HOST][:PORT]
 	NQN      NQN    // if empty, it follows from the disks
 	Allow    Hosts
@@ -73,11 +74,11 @@ func Listen(ctx context.Context, cfg verbena.Config, opts Options) (*Target, err
 		return nil, err
 	}
 	t := &Target{opts: opts, ioQueues: controller.MaxIOQueues}
-	if t.disks, err = store.Open(opts.Paths, store.Options{Size: opts.Size, ReadOnly: opts.ReadOnly, Warn: cfg.Warn}); err != nil {
+	if t.disks, err = store.Open(opts.Paths, store.Options{Size: opts.Size, ReadOnly: opts.ReadOnly, Raw: opts.Raw, Warn: cfg.Warn}); err != nil {
 		return nil, err
 	}
 	if t.listener, err = listen(cfg, addr); err != nil {
-		return nil, errors.Join(err, t.disks.Close())
+		return nil, errors.Join(err, t.disks.Abandon())
 	}
 	if slices.Contains(t.listener.Providers(), string(verbena.ProviderVerbs)) {
 		t.ioQueues = queuesThatFit(lockedMemoryLimit(), cfg.Warn)

@@ -22,6 +22,10 @@ type medium interface {
 	io.Closer
 	// tryCache reads or writes, and reports whether it has moved every byte without waiting.
 	tryCache(data []byte, offset int64, write bool) bool
+	// check fails if what is written would not be found under the medium's name.
+	check() error
+	// abandon closes it, and leaves its name as it was before it was opened.
+	abandon() error
 	sync() error
 	zero(at wire.Extent, mayDeallocate bool) error
 	discard(at wire.Extent) error
@@ -77,7 +81,7 @@ func (d *Disk) TryRead(data []byte, offset int64) bool { return d.try(data, offs
 
 // TryWrite reports whether the cache has taken all of data at once. If not, it may have taken part.
 func (d *Disk) TryWrite(data []byte, offset int64) bool {
-	return !d.Failed() && d.try(data, offset, true)
+	return d.checkWritable() == nil && d.try(data, offset, true)
 }
 
 func (d *Disk) try(data []byte, offset int64, write bool) bool {
@@ -92,7 +96,7 @@ func (d *Disk) try(data []byte, offset int64, write bool) bool {
 // Write returns once the system has the data, which then outlives this process.
 func (d *Disk) Write(data []byte, offset int64) error {
 	defer d.end(d.begin(wire.Extent{Offset: offset, Length: int64(len(data))}, true))
-	if err := d.err(); err != nil {
+	if err := d.checkWritable(); err != nil {
 		return err
 	}
 	_, err := d.medium.WriteAt(data, offset)
@@ -104,7 +108,7 @@ var zeros [256 << 10]byte
 // Zero makes an extent read as zeros.
 func (d *Disk) Zero(at wire.Extent, mayDeallocate bool) error {
 	defer d.end(d.begin(at, true))
-	if err := d.err(); err != nil {
+	if err := d.checkWritable(); err != nil {
 		return err
 	}
 	if err := d.medium.zero(at, mayDeallocate); !errors.Is(err, errors.ErrUnsupported) {
@@ -129,7 +133,7 @@ func (d *Disk) Discard(extents []wire.Extent) error {
 		first, end = min(first, at.Offset), max(end, at.Offset+at.Length)
 	}
 	defer d.end(d.begin(wire.Extent{Offset: first, Length: end - first}, true))
-	if err := d.err(); err != nil {
+	if err := d.checkWritable(); err != nil {
 		return err
 	}
 	for _, at := range extents {
@@ -157,14 +161,27 @@ func (d *Disk) Sync() error {
 	}
 	d.syncsBegun.Add(1)
 	if err := d.medium.sync(); err != nil {
-		err = fmt.Errorf("%w; writes may have been lost, so it takes no more: "+
-			"mend the cause, start again, and check its file system", err)
-		d.failure.Store(&err)
+		d.fail(err)
+	}
+	return d.checkWritable()
+}
+
+func (d *Disk) checkWritable() error {
+	if !d.Failed() {
+		if err := d.medium.check(); err != nil {
+			d.fail(err)
+		}
 	}
 	return d.err()
 }
 
-// Failed reports whether a sync has failed.
+func (d *Disk) fail(cause error) {
+	err := fmt.Errorf("%w; writes may have been lost, so it takes no more: "+
+		"mend the cause, start again, and check its file system", cause)
+	d.failure.CompareAndSwap(nil, &err)
+}
+
+// Failed reports whether a sync has failed, or the file has been found gone.
 func (d *Disk) Failed() bool { return d.failure.Load() != nil }
 
 func (d *Disk) err() error {

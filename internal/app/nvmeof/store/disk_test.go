@@ -38,6 +38,8 @@ func (m *fakeMedium) WriteAt(p []byte, offset int64) (int, error) {
 }
 
 func (m *fakeMedium) sync() error                { return m.onSync() }
+func (*fakeMedium) check() error                 { return nil }
+func (*fakeMedium) abandon() error               { return nil }
 func (*fakeMedium) Close() error                 { return nil }
 func (*fakeMedium) zero(wire.Extent, bool) error { return errors.ErrUnsupported }
 func (*fakeMedium) discard(wire.Extent) error    { return errors.ErrUnsupported }

@@ -16,13 +16,20 @@ import (
 type file struct {
 	*os.File
 	isDevice bool
+	name     name // of a file
 	created  bool
+	wasEmpty bool
 	inMemory bool // on tmpfs, which is all cache and yet refuses RWF_NOWAIT
 
 	readsAlwaysWait, writesAlwaysWait atomic.Bool // the file system has refused that flag
 }
 
 func (f *file) fd() int { return int(f.Fd()) }
+
+func (f *file) Close() error {
+	_ = f.name.folder.Close() // a device has none
+	return f.File.Close()
+}
 
 func (f *file) wrap(op string, err error) error {
 	if err == nil {

@@ -17,7 +17,9 @@ type Options struct {
 	// A disk that exists must have it already.
 	Size     size.Bytes
 	ReadOnly bool
-	Warn     func(message string)
+	// Raw serves a disk's bytes even if they look like another format of image.
+	Raw  bool
+	Warn func(message string)
 }
 
 // Disks are open and locked.
@@ -33,7 +35,7 @@ func Open(paths []string, opts Options) (Disks, error) {
 			disk, err = open(path, opts)
 		}
 		if err != nil {
-			return nil, errors.Join(err, disks.Close())
+			return nil, errors.Join(err, disks.Abandon())
 		}
 		disks = append(disks, disk)
 	}
@@ -54,6 +56,14 @@ func checkNew(path string, earlier []string) error {
 func (disks Disks) Close() (err error) {
 	for _, disk := range disks {
 		err = errors.Join(err, disk.Close())
+	}
+	return err
+}
+
+// Abandon closes disks that were never served, and undoes what [Options.Size] made.
+func (disks Disks) Abandon() (err error) {
+	for _, disk := range disks {
+		err = errors.Join(err, disk.medium.abandon())
 	}
 	return err
 }

@@ -21,7 +21,7 @@ func open(path string, opts Options) (*Disk, error) {
 	}
 	info, err := f.prepare(opts)
 	if err != nil {
-		_ = f.Close()
+		_ = f.abandon()
 		return nil, err
 	}
 	return newDisk(path, info, f), nil
@@ -63,12 +63,20 @@ func (f *file) prepare(opts Options) (info wire.NamespaceInfo, err error) {
 	} else {
 		var system unix.Statfs_t
 		f.inMemory = unix.Fstatfs(f.fd(), &system) == nil && system.Type == unix.TMPFS_MAGIC
+	}
+	if err == nil {
 		err = f.lock(opts.ReadOnly)
+	}
+	if err == nil {
+		err = f.checkLoops(opts.ReadOnly)
 	}
 	if err != nil {
 		return info, err
 	}
-	length, err := f.settleLength(opts.Size)
+	length, err := f.settleLength(opts)
+	if err == nil && !f.isDevice {
+		err = f.findName()
+	}
 	if err != nil {
 		return info, err
 	}
@@ -92,40 +100,33 @@ func (f *file) examineDevice(readOnly bool) (blockSize int, err error) {
 	return int(n), f.wrap("find the block size of", err)
 }
 
-// lock admits one writer or any number of readers. Linux has two kinds of lock, which
-// ignore each other: flock(1) takes the first, and QEMU the second.
-func (f *file) lock(readOnly bool) error {
-	how, whole := unix.LOCK_EX, unix.Flock_t{Type: unix.F_WRLCK}
-	if readOnly {
-		how, whole.Type = unix.LOCK_SH, unix.F_RDLCK
-	}
-	err := unix.Flock(f.fd(), how|unix.LOCK_NB)
-	if err == nil {
-		err = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &whole)
-	}
-	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
-		return fmt.Errorf("%s is locked by another program, such as verbena disk or QEMU; stop that, "+
-			"as only --read-only servers can share a file", f.Name())
-	}
-	return f.wrap("lock", err)
-}
-
-// settleLength gives an empty file the wanted length. It changes no other.
-func (f *file) settleLength(want size.Bytes) (size.Bytes, error) {
+// settleLength gives an empty file the wanted length. It changes no other, and checks that it is raw.
+func (f *file) settleLength(opts Options) (size.Bytes, error) {
 	end, err := f.Seek(0, io.SeekEnd)
+	if err == nil && !opts.Raw {
+		err = checkRaw(f.Name(), f, end)
+	}
+	want := opts.Size
 	switch have := size.Bytes(end); {
 	case err != nil || want == 0 || want == have:
 		return have, err
 	case have != 0 || f.isDevice:
 		return 0, fmt.Errorf("%s exists and holds %v, not %v; leave out --size, which only creates files", f.Name(), have, want)
 	}
+	f.wasEmpty = true
 	if err = f.Truncate(int64(want)); err == nil {
 		err = errors.Join(f.Sync(), syncFolder(filepath.Dir(f.Name())))
 	}
-	if err != nil && f.created {
-		_ = os.Remove(f.Name()) // it holds nothing
-	}
 	return want, err
+}
+
+func (f *file) abandon() (err error) {
+	if f.created {
+		err = os.Remove(f.Name())
+	} else if f.wasEmpty {
+		err = f.Truncate(0)
+	}
+	return errors.Join(err, f.Close())
 }
 
 // syncFolder makes a new name last. Without it a power cut could take the whole disk.

@@ -129,3 +129,15 @@ func TestIdentity(t *testing.T) {
 		t.Error("a new file has the identity of the one that it replaced")
 	}
 }
+
+func TestAFailureToOpenLeavesNothing(t *testing.T) {
+	t.Chdir(t.TempDir())
+	expect.OK(t, os.WriteFile("empty", nil, 0o600))
+	expect.OK(t, os.WriteFile("full", bytes.Repeat([]byte{1}, 512), 0o600))
+	wantRefusal(t, "neither", Options{Size: 512}, "new", "empty", "full", ".")
+	if _, err := os.Stat("new"); err == nil {
+		t.Error("the new file is still there")
+	}
+	wantContent(t, "empty", nil)
+	wantContent(t, "full", bytes.Repeat([]byte{1}, 512))
+}
