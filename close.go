@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"time"
 )
 
 // Done returns a channel that is closed when the connection has ended, for any
@@ -17,8 +18,9 @@ func (c *Conn) Err() error {
 	return c.err
 }
 
-// Close delivers what was sent or posted, waiting at most PeerTimeout, and
-// disconnects. Unless Config.Domain was set, it closes the connection's regions.
+// Close delivers what was sent or posted, and disconnects. It waits for as long as
+// the peer keeps taking data, and gives up when the peer has taken none for
+// PeerTimeout. Unless Config.Domain was set, it closes the connection's regions.
 //
 // It returns an error if the peer did not confirm everything that was still on
 // its way. Later calls return nil.
@@ -26,7 +28,11 @@ func (c *Conn) Close() error {
 	var err error
 	c.closeOnce.Do(func() {
 		err = c.finishSending()
-		<-c.disconnected
+		<-c.disconnecting
+		select {
+		case <-c.disconnected:
+		case <-c.aborted:
+		}
 		c.closeMailboxes()
 		c.leaveDomain()
 	})
@@ -34,12 +40,29 @@ func (c *Conn) Close() error {
 }
 
 // Abort ends the connection at once, without delivering what is in flight: that
-// work fails with [ErrClosed], and so does a Close that is waiting for it. The
-// peer sees an ordinary disconnection. The connection must still be closed.
+// work fails with [ErrClosed]. If it included more than reads, the peer gets
+// [io.ErrUnexpectedEOF], as the package's Endings describe.
+//
+// The connection must still be closed. Close then returns at once, also if it is
+// already waiting.
 func (c *Conn) Abort() {
 	c.queue.mu.Lock()
 	defer c.queue.mu.Unlock()
 	c.end(ErrClosed)
+	select {
+	case <-c.aborted:
+	default:
+		close(c.aborted)
+	}
+}
+
+// discard closes a connection that the program never got. Its peer may have sent
+// messages that nobody will read, so this is no clean end.
+func (c *Conn) discard() {
+	c.queue.mu.Lock()
+	c.cutShort = true
+	c.queue.mu.Unlock()
+	_ = c.Close()
 }
 
 func (c *Conn) finishSending() error {
@@ -50,10 +73,8 @@ func (c *Conn) finishSending() error {
 	c.waiters.wake()
 
 	target := c.sendsDone + uint64(c.sends.Len())
-	if c.sends.Len() > 0 {
-		ctx, cancel := context.WithTimeout(context.Background(), c.cfg.PeerTimeout)
-		defer cancel()
-		if q.await(ctx, &c.waiters, func() bool { return c.sends.Len() == 0 }) != nil {
+	for c.sends.Len() > 0 {
+		if !c.awaitOldestSend() {
 			c.end(fmt.Errorf("%w: %s took nothing more within %v", ErrTimeout, c.link.Remote, c.cfg.PeerTimeout))
 		}
 	}
@@ -66,6 +87,32 @@ func (c *Conn) finishSending() error {
 		return fmt.Errorf("close: %d operations were not confirmed: %w", lost, cause)
 	}
 	return nil
+}
+
+// slowestDevice is the least that one connection is taken to get of a device, in bytes a second.
+const slowestDevice = 1 << 20
+
+// awaitOldestSend returns true once the oldest send is over, and false if the peer has
+// stopped taking data. The provider itself fails a connection whose peer is silent, so this
+// is about a peer that answers and posts no receive.
+func (c *Conn) awaitOldestSend() bool {
+	done, timeout := c.sendsDone, c.cfg.PeerTimeout
+	// A device shows no progress within one operation, so a large one gets more time.
+	onDevice := time.Duration(c.sends.At(0).length) * time.Second / slowestDevice
+	for wait := timeout; wait > 0; {
+		ctx, cancel := context.WithTimeout(context.Background(), wait)
+		err := c.queue.await(ctx, &c.waiters, func() bool { return c.sendsDone > done || c.err != nil })
+		cancel()
+		if err == nil {
+			return true
+		}
+		if refused, known := c.qp.NotReadyFor(); !known {
+			wait, onDevice = onDevice, 0
+		} else if wait = timeout - refused; wait > 0 {
+			wait = max(wait, timeout/16) // refusals come at intervals
+		}
+	}
+	return false
 }
 
 // onFailure learns of an ending that no completion reports, as on an idle connection.
@@ -88,7 +135,9 @@ func (c *Conn) end(cause error) {
 	c.qp.Fail()
 	q.collect() // what succeeded before the end still counts
 	_ = c.qp.Close()
+	cutShort := c.cutShort || cause != ErrClosed //nolint:errorlint // Close and Abort give it bare
 	for c.sends.Len() > 0 {
+		cutShort = cutShort || c.sends.At(0).kind != OpRead
 		c.finishSend(cause)
 	}
 	for c.recvs.Len() > 0 {
@@ -98,6 +147,8 @@ func (c *Conn) end(cause error) {
 	c.waiters.wake()
 	close(c.done)
 	go func() {
+		c.endpoint.Disconnect(cutShort)
+		close(c.disconnecting)
 		_ = c.endpoint.Close()
 		close(c.disconnected)
 	}()

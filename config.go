@@ -70,8 +70,8 @@ type Config struct {
 	TrafficClass uint8
 	// DCQCN is the soft provider's congestion control, which is on by default.
 	DCQCN DCQCN
-	// PeerTimeout bounds a dial, a peer's silence and the wait in Close. It is
-	// 10 s by default, and at least 100 ms.
+	// PeerTimeout bounds a dial, a peer's silence, and how long Close waits for a peer
+	// that takes no data. It is 10 s by default, and at least 100 ms.
 	PeerTimeout time.Duration
 
 	// SendDepth is how many operations other than receives Post takes before

@@ -31,14 +31,17 @@ type Conn struct {
 	queue    *Queue
 	qp       provider.QP
 
-	done         chan struct{} // closed when err is set
-	disconnected chan struct{} // closed when the endpoint is
-	closeOnce    sync.Once
-	value        atomic.Pointer[any]
+	done          chan struct{} // closed when err is set
+	aborted       chan struct{} // closed by Abort
+	disconnecting chan struct{} // closed when the peer has been sent word
+	disconnected  chan struct{} // closed when it has answered, or will not
+	closeOnce     sync.Once
+	value         atomic.Pointer[any]
 
 	// The rest is guarded by queue.mu.
 	phase       phase
 	err         error
+	cutShort    bool // the peer must not take the end for a clean one
 	link        provider.Link
 	privateData []byte
 	waiters     waitList

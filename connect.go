@@ -31,7 +31,7 @@ func connect(ctx context.Context, cfg *Config, endpoint provider.Endpoint, r rol
 		return nil, err
 	}
 	if err := endpoint.Establish(ctx, c.qp, c.privateData); err != nil {
-		_ = c.Close()
+		c.discard()
 		return nil, publicError(err)
 	}
 	c.queue.mu.Lock()
@@ -46,7 +46,8 @@ func newConn(cfg *Config, endpoint provider.Endpoint, r role) (*Conn, error) {
 	c := &Conn{
 		cfg: cfg, role: r, endpoint: endpoint, device: device, limits: device.Limits(),
 		link: endpoint.Link(), domain: cfg.Domain, queue: cfg.Queue,
-		done: make(chan struct{}), disconnected: make(chan struct{}),
+		done: make(chan struct{}), aborted: make(chan struct{}),
+		disconnecting: make(chan struct{}), disconnected: make(chan struct{}),
 	}
 	if deepest := c.limits.MaxDepth - outboxSlots; max(cfg.SendDepth, cfg.RecvDepth) > deepest {
 		return nil, fmt.Errorf("%w: %s allows a queue depth of at most %d", ErrInvalid, c.link.Device, deepest)

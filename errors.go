@@ -14,7 +14,8 @@ import (
 var (
 	// ErrRefused means that the host answered and nothing listens on the port.
 	ErrRefused = provider.ErrRefused
-	// ErrTimeout means that the peer never answered, or stopped answering.
+	// ErrTimeout means that the peer never answered, stopped answering, or is
+	// known to have exited or restarted.
 	ErrTimeout = provider.ErrTimeout
 	// ErrAddrInUse means that another program holds a port that is needed.
 	ErrAddrInUse = provider.ErrAddrInUse

@@ -90,7 +90,7 @@ func (ln *Listener) admit(endpoint provider.Endpoint) {
 	select {
 	case ln.ready <- conn:
 	case <-ln.ctx.Done():
-		_ = conn.Close()
+		conn.discard()
 	}
 }
 

@@ -52,7 +52,7 @@ func TestCloseEndsUnacceptedConnections(t *testing.T) {
 	ln := listen(t, direct(), anyPort)
 	client := dial(t, direct(), ln.Addr().String())
 	expect.OK(t, ln.Close())
-	expect.Err(t, ending(t, client), io.EOF)
+	expect.Err(t, ending(t, client), io.ErrUnexpectedEOF) // what it sent has not been read
 }
 
 func TestAcceptAfterDialerHasLeft(t *testing.T) {

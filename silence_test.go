@@ -95,5 +95,5 @@ func TestCancelledWriteGetsOneSecond(t *testing.T) {
 	wantTook(t, start, time.Second)
 	expect.OK(t, src.Close())
 	expect.Err(t, client.Err(), context.Canceled)
-	expect.Err(t, ending(t, server), io.EOF)
+	expect.Err(t, ending(t, server), io.ErrUnexpectedEOF)
 }

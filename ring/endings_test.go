@@ -73,6 +73,24 @@ func TestCloseReportsFramesLeftBehind(t *testing.T) {
 	expect.Err(t, expect.ErrOf(b.Recv(expect.Within(t, patience))), io.ErrUnexpectedEOF)
 }
 
+func TestCloseWaitsForASlowReceiver(t *testing.T) {
+	const frames, timeout = 8, time.Second
+	sender, receiver := bothWays(10), bothWays(10)
+	sender.DropOldest, sender.Slots, receiver.Slots = true, 2*frames, 1
+	a, b := pair(t, sender, receiver)
+	expect.OK(t, publish(t.Context(), a, 0, frames))
+	a.cfg.RDMA.PeerTimeout = timeout
+	closed := make(chan error, 1)
+	go func() { closed <- a.Close() }()
+	for range frames {
+		f := receive(t, b)
+		time.Sleep(timeout / 5)
+		expect.OK(t, f.Release())
+	}
+	expect.OK(t, <-closed)
+	expect.Err(t, expect.ErrOf(b.Recv(expect.Within(t, patience))), io.EOF)
+}
+
 func TestCloseReportsFramesThatThePeerLeftTooEarlyFor(t *testing.T) {
 	a, b := pair(t, bothWays(10), bothWays(10))
 	slot, err := a.Acquire(expect.Within(t, patience))

@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/verbena-rdma/verbena"
 )
 
 var errCut = fmt.Errorf("the peer exited without closing the ring: %w", io.ErrUnexpectedEOF)
+
+// slowestDevice is the least that a ring is taken to get of a device, in bytes a second.
+const slowestDevice = 1 << 20
 
 // A Ring carries frames in both directions over one connection.
 type Ring struct {
@@ -86,9 +90,9 @@ func (r *Ring) greet() {
 // Info describes the ring's connection.
 func (r *Ring) Info() verbena.Info { return r.conn.Info() }
 
-// Close delivers what was published, waiting at most PeerTimeout for the peer to make
-// room and as long again for its confirmation, and disconnects. It returns an error if
-// a frame may not have arrived. Later calls return nil.
+// Close delivers what was published, and disconnects. It waits for as long as the peer
+// keeps taking frames, and gives up when the peer has made no room for PeerTimeout. It
+// returns an error if a frame may not have arrived. Later calls return nil.
 //
 // Slots and frames that are still held end with the ring. In Go's memory their bytes
 // stay readable.
@@ -105,20 +109,38 @@ func (r *Ring) Close() (err error) {
 
 // sendEnd returns why not every frame could go first, if so.
 func (r *Ring) sendEnd() error {
-	ctx, cancel := context.WithTimeout(context.Background(), r.cfg.RDMA.PeerTimeout)
-	defer cancel()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true
-	err := r.await(ctx, closer, func() bool { return r.greeted && r.out.queued.n == 0 })
-	if err == nil {
-		r.saidEnd = true
-		r.stageMessage(&message{kind: kindEnd, entry: entry{seq: r.in.arrived}}, false)
-		r.flush()
-	} else if ctx.Err() != nil {
-		return fmt.Errorf("%w: the peer made no room within %v", verbena.ErrTimeout, r.cfg.RDMA.PeerTimeout)
+	for !r.greeted || r.out.queued.n > 0 {
+		if err := r.awaitProgress(); err != nil {
+			return err
+		}
 	}
-	return err
+	r.saidEnd = true
+	r.stageMessage(&message{kind: kindEnd, entry: entry{seq: r.in.arrived}}, false)
+	r.flush()
+	return nil
+}
+
+// awaitProgress returns nil once a frame has left or arrived, or is still on its way. The
+// connection itself fails if the peer falls silent meanwhile.
+func (r *Ring) awaitProgress() error {
+	o, timeout := &r.out, r.cfg.RDMA.PeerTimeout
+	greeted, queued, delivered, notReady := r.greeted, o.queued.n, o.delivered, r.conn.Stats().NotReady
+	if !r.soft && o.inFlight > 0 { // a device shows no progress within a frame
+		timeout += time.Duration(r.cfg.SendSize) * time.Second / slowestDevice
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	err := r.await(ctx, closer, func() bool { return r.greeted != greeted || o.queued.n < queued || o.delivered > delivered })
+	switch {
+	case err == nil || r.err != nil:
+		return err
+	case r.soft && o.inFlight > 0 && r.conn.Stats().NotReady == notReady:
+		return nil
+	}
+	return fmt.Errorf("%w: the peer made no room within %v", verbena.ErrTimeout, timeout)
 }
 
 // settle takes the closed connection's last completions.

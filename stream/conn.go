@@ -81,7 +81,7 @@ func (c *Conn) readErr() error {
 		return io.EOF
 	case !c.drained:
 		return nil
-	case errors.Is(c.failure, io.EOF):
+	case c.peerDisconnected():
 		return errCutShort
 	}
 	return c.failure
@@ -135,10 +135,14 @@ func (c *Conn) writeErr() error {
 
 // peerErr returns why the peer takes no more data, if it does not.
 func (c *Conn) peerErr() error {
-	if c.out.peerClosed || errors.Is(c.failure, io.EOF) {
+	if c.out.peerClosed || c.peerDisconnected() {
 		return errPeerClosed
 	}
 	return c.failure
+}
+
+func (c *Conn) peerDisconnected() bool {
+	return errors.Is(c.failure, io.EOF) || errors.Is(c.failure, io.ErrUnexpectedEOF)
 }
 
 // CloseWrite lets the peer read [io.EOF] after what was written. This end can
@@ -161,7 +165,8 @@ func (c *Conn) CloseWrite() error {
 }
 
 // Close ends every blocked call, and waits until what was written has reached the
-// peer's memory, for at most PeerTimeout. The peer need not have read it.
+// peer's memory, however slow the link is. The peer need not have read it. Deadlines
+// do not apply, as crypto/tls sets one in the past before it closes.
 //
 // It returns an error if bytes may have been lost, unless the peer closed the
 // stream and so did not want them.

@@ -2,15 +2,20 @@ package stream_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/expect"
+	"github.com/verbena-rdma/verbena/stream"
 )
 
 func echoBody(w http.ResponseWriter, r *http.Request) {
@@ -63,4 +68,30 @@ func TestHTTP(t *testing.T) {
 			expect.OK(t, group.Wait())
 		})
 	}
+}
+
+// The server has written all of a response, and closes, long before a slow link has carried it.
+func TestSlowDownloadOutlastsPeerTimeout(t *testing.T) {
+	if underTest.Provider != verbena.ProviderSoft {
+		t.Skip("the slow link is a tap")
+	}
+	const timeout, packets = time.Second, 200
+	body := pattern(1, packets*4096)
+	cfg := stream.Config{RDMA: underTest}
+	cfg.RDMA.PeerTimeout = timeout
+	ln := listen(t, cfg)
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) })}
+	go server.Serve(ln)
+	defer server.Close()
+
+	slow := stream.Config{RDMA: underTest}
+	slow.RDMA.Tap = func([]byte) { time.Sleep(2 * timeout / packets) }
+	client := http.Client{Timeout: patience, Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext:       func(ctx context.Context, _, address string) (net.Conn, error) { return slow.Dial(ctx, address) },
+	}}
+	response, err := client.Get("http://" + ln.Addr().String())
+	expect.OK(t, err)
+	defer response.Body.Close()
+	expect.OK(t, readAll(t, response.Body, body))
 }

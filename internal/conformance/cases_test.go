@@ -71,6 +71,7 @@ var cases = []testCase{
 
 	{"endings/close-delivers", closeDelivers},
 	{"endings/close-waits-for-receiver", backPressure.needed(closeWaitsForReceiver)},
+	{"endings/close-outlasts-timeout", backPressure.needed(closeOutlastsTimeout)},
 	{"endings/close-gives-up", backPressure.needed(closeGivesUp)},
 	{"endings/abort", backPressure.needed(abortDropsWork)},
 	{"endings/abort-during-close", backPressure.needed(abortDuringClose)},

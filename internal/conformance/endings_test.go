@@ -19,6 +19,7 @@ func (h *half) stall() (c *verbena.Conn, src *verbena.Region, dst verbena.Remote
 	stalled[0] = send
 	h.post(c, stalled...)
 	h.wantErr(src.Close(), verbena.ErrBusy)
+	h.tell(c.Info().Provider)
 	return c, src, dst, stalled
 }
 
@@ -86,6 +87,35 @@ var closeWaitsForReceiver = halves{
 	},
 }
 
+var closeOutlastsTimeout = halves{
+	dialer: func(h *half) {
+		h.cfg.PeerTimeout = h.brief
+		c := h.connect()
+		h.tell(h.fill(c))
+		h.must(c.Close())
+	},
+	listener: func(h *half) {
+		c := h.connect()
+		for i := range hear[int](h) {
+			if i < 6 { // fewer than wait at the sender
+				time.Sleep(h.brief / 4)
+			}
+			h.wantBytes(h.recv(c), pattern(i, 100))
+		}
+		_, err := c.Recv(h.ctx, nil)
+		h.wantEOF(err)
+	},
+}
+
+// wantCutShort checks the ending of a connection whose peer, in stall, gave up on its work.
+// rdma_disconnect has no way to say so.
+func (h *half) wantCutShort(c *verbena.Conn) {
+	bothSoft := hear[verbena.Provider](h) == verbena.ProviderSoft && c.Info().Provider == verbena.ProviderSoft
+	if cause := h.ending(c); bothSoft || cause != io.EOF { //nolint:errorlint // it is bare
+		h.wantErr(cause, io.ErrUnexpectedEOF)
+	}
+}
+
 var closeGivesUp = halves{
 	dialer: func(h *half) {
 		h.cfg.PeerTimeout = h.brief
@@ -95,7 +125,7 @@ var closeGivesUp = halves{
 	},
 	listener: func(h *half) {
 		c, _ := h.refuseToReceive()
-		_ = h.ending(c)
+		h.wantCutShort(c)
 	},
 }
 
@@ -111,7 +141,7 @@ var abortDropsWork = halves{
 	},
 	listener: func(h *half) {
 		c, dst := h.refuseToReceive()
-		h.wantEOF(h.ending(c))
+		h.wantCutShort(c)
 		h.wantBytes(dst.Bytes(), make([]byte, 100))
 	},
 }

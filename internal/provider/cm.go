@@ -75,6 +75,10 @@ type Endpoint interface {
 	Establish(ctx context.Context, qp QP, privateData []byte) error
 	// Reject turns down a request, in place of Establish.
 	Reject(privateData []byte)
+	// Disconnect does without waiting what must not be left undone if the process exits
+	// before Close returns. With cutShort a Verbena peer gets ErrCutShort in place of
+	// io.EOF, except through rdma_disconnect, which has no way to say so.
+	Disconnect(cutShort bool)
 	// Close disconnects, waiting briefly for the peer to confirm.
 	Close() error
 }

@@ -3,6 +3,7 @@ package provider
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
@@ -23,7 +24,9 @@ var (
 var (
 	ErrWithdrawn   = fmt.Errorf("%w: the peer withdrew during the handshake; it may be shutting down", ErrRefused)
 	ErrUnconfirmed = fmt.Errorf("%w: the dialer never confirmed the connection", ErrTimeout)
-	ErrFailedHere  = errors.New("the queue pair was moved to the error state")
+	ErrCutShort    = fmt.Errorf("%w: the peer gave up the connection, so some of what it sent may be missing",
+		io.ErrUnexpectedEOF)
+	ErrFailedHere = errors.New("the queue pair was moved to the error state")
 )
 
 // Refusal is the error for a port at which nothing listens.

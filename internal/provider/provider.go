@@ -6,7 +6,11 @@
 // their creation.
 package provider
 
-import "github.com/verbena-rdma/verbena/internal/roce/work"
+import (
+	"time"
+
+	"github.com/verbena-rdma/verbena/internal/roce/work"
+)
 
 // A Device is one port of an RDMA adapter, or the soft engine. It lasts as long
 // as the process, and two values are equal if they are the same port.
@@ -110,6 +114,10 @@ type QP interface {
 	// not all, why. They keep no reference to their argument.
 	PostSend(requests []SendRequest) (int, error)
 	PostRecv(requests []RecvRequest) (int, error)
+
+	// NotReadyFor returns for how long the peer has refused the oldest send for want of a
+	// receive. A card retries by itself, so there it is not known.
+	NotReadyFor() (d time.Duration, known bool)
 
 	// Err says why the queue pair failed: io.EOF if the peer disconnected. It is
 	// set by the time that a failed completion is polled or OnFailure runs.

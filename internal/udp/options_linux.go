@@ -45,8 +45,8 @@ func forbidFragments(fd int, is6 bool) error {
 	return nil
 }
 
-// reportICMP is for connected sockets, from which Linux otherwise hides "host
-// unreachable". On a shared one, one peer's error would fail a send to another.
+// reportICMP asks for every ICMP error. Linux otherwise hides "host unreachable" from a
+// connected socket, and all of them from an unconnected one.
 func reportICMP(fd int, is6 bool) error {
 	if is6 {
 		return setOption(fd, unix.IPPROTO_IPV6, unix.IPV6_RECVERR, 1)

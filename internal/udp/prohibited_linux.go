@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,11 +24,10 @@ func noteProhibition(conn *net.UDPConn, err error) error {
 	_ = raw.Control(func(fd uintptr) {
 		_, size, _, _, _ = unix.Recvmsg(int(fd), nil, control, unix.MSG_ERRQUEUE|unix.MSG_DONTWAIT)
 	})
-	_, data, _, ok := cutCmsg(control[:size])
-	if !ok || len(data) < int(unsafe.Sizeof(unix.SockExtendedErr{})) {
+	icmp, ok := queuedError(control[:size])
+	if !ok {
 		return err
 	}
-	icmp := (*unix.SockExtendedErr)(unsafe.Pointer(&data[0]))
 	if icmp.Origin == unix.SO_EE_ORIGIN_ICMP && icmp.Type == unreachable4 && slices.Contains(prohibited4, icmp.Code) ||
 		icmp.Origin == unix.SO_EE_ORIGIN_ICMP6 && icmp.Type == unreachable6 && slices.Contains(prohibited6, icmp.Code) {
 		return fmt.Errorf("%w: %w", ErrUnreachable, ErrProhibited)

@@ -58,29 +58,30 @@ func (h *mmsghdr) restoreLengths() {
 //
 // A spinning caller meets arrivals one by one, and recvmmsg would delay each
 // by a fruitless try for a second. So the read that ends a spin takes just one.
-func (b *receiveBatch) fill(fd int) int {
+func (b *receiveBatch) fill(fd int) (int, unix.Errno) {
 	h := &b.headers[0]
 	if b.emptyReads >= spinningAfter {
 		size, _, errno := syscall.RawSyscall6(unix.SYS_RECVMSG, uintptr(fd), uintptr(unsafe.Pointer(h)), unix.MSG_DONTWAIT, 0, 0, 0)
 		if errno != 0 {
-			return 0
+			return 0, errno
 		}
 		h.size, b.emptyReads = uint32(size), 0
-		return 1
+		return 1, 0
 	}
 	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVMMSG, uintptr(fd),
 		uintptr(unsafe.Pointer(h)), uintptr(len(b.headers)), unix.MSG_DONTWAIT, 0, 0)
 	if errno != 0 {
 		b.emptyReads++
-		return 0
+		return 0, errno
 	}
 	b.emptyReads = 0
-	return int(n)
+	return int(n), 0
 }
 
 func (s *tunedSocket) Receive() []Arrival {
 	b, n := &s.in, 0
-	for i := range b.fill(s.fd) {
+	filled, errno := b.fill(s.fd)
+	for i := range filled {
 		h, slot := &b.headers[i], &b.slots[i]
 		// Without its control data, a train would pass for one datagram.
 		if size := int(h.size); size > 0 && h.Flags&(unix.MSG_TRUNC|unix.MSG_CTRUNC) == 0 {
@@ -91,6 +92,9 @@ func (s *tunedSocket) Receive() []Arrival {
 			n++
 		}
 		h.restoreLengths()
+	}
+	if errno != 0 && errno != unix.EAGAIN || s.errorsQueued.Load() {
+		return s.appendRefusals(b.arrivals[:n:n])
 	}
 	return b.arrivals[:n]
 }

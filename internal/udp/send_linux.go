@@ -59,7 +59,8 @@ func (s *tunedSocket) Send(trains []Train) (sent int, err error) {
 			return sent, sendError(t.Dst, err)
 		}
 		// After a partial send the kernel forgets the error; the next turn meets it again.
-		n, errno := s.transmit(n)
+		n, errno := s.transmitPastErrors(n)
+		s.out.reset()
 		switch {
 		case errno == 0:
 			sent += n
@@ -147,9 +148,12 @@ func (s *tunedSocket) transmit(n int) (sent int, errno unix.Errno) {
 	default:
 		_, _, errno = syscall.RawSyscall6(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(h)), unix.MSG_DONTWAIT, 0, 0, 0)
 	}
+	return int(count), errno
+}
+
+func (b *sendBatch) reset() {
 	clear(b.vectors[:b.used]) // do not keep the caller's memory alive
 	b.used = 0
-	return int(count), errno
 }
 
 // awaitRoom blocks until the send buffer has room, and returns how long that took.

@@ -87,6 +87,9 @@ func (s *tunedSocket) configure(is6 bool, cfg Config) error {
 	gro := !cfg.NoGRO && setOption(s.fd, unix.IPPROTO_UDP, unix.UDP_GRO, 1) == nil
 	s.in.init(gro)
 	s.out.init()
+	if cfg.Refusals {
+		_ = reportICMP(s.fd, is6) // a sandbox may lack it, and timeouts still work
+	}
 
 	level, packetInfo := unix.IPPROTO_IP, unix.IP_PKTINFO
 	if is6 {

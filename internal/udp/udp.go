@@ -24,6 +24,7 @@ type Config struct {
 	NoECN    bool // for a path that drops what is marked as ECN-capable
 	Portable bool // use package net only, as on systems other than Linux
 	Buffer   int  // bytes to ask for in each direction; 0 asks for a default
+	Refusals bool // ask for arrivals that are Refused, which only the fast path on Linux gives
 }
 
 // Caps is what a socket can do.
@@ -57,6 +58,9 @@ type Arrival struct {
 	Src    netip.AddrPort
 	Dst    netip.Addr
 	TOS    byte // of all the datagrams, if [Caps.SeesTOS]
+	// Refused makes this an ICMP "port unreachable" about Src. Data is then the start of the
+	// datagram that it says we sent there, and Dst is not set.
+	Refused bool
 }
 
 // A Socket is an unconnected UDP socket of one address family.

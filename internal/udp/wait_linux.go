@@ -2,6 +2,7 @@ package udp
 
 import (
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -17,6 +18,9 @@ type waiter struct {
 	epoll  *os.File
 	raw    syscall.RawConn
 	armed  bool
+	// errorsQueued says that the socket's error queue may hold something. Until that
+	// is read, the socket stays ready.
+	errorsQueued atomic.Bool
 
 	// Bound once, because a method value allocates.
 	stepFunc   func(epoll uintptr) bool
@@ -69,6 +73,9 @@ func (w *waiter) step(epoll uintptr) bool {
 	// earlier wait would raise no new edge, so look before parking too.
 	var event unix.EpollEvent
 	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, epoll, uintptr(unsafe.Pointer(&event)), 1, 0, 0, 0)
+	if event.Events&unix.EPOLLERR != 0 {
+		w.errorsQueued.Store(true)
+	}
 	w.armed = errno != 0 || n == 0
 	return woken || n != 0
 }

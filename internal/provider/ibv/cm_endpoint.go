@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -16,6 +18,10 @@ import (
 
 // disconnectWait bounds the wait for a peer to confirm a disconnection.
 const disconnectWait = 500 * time.Millisecond
+
+// disconnects keeps DREQs from being dropped. The kernel would repeat one only after seconds,
+// and only while its identifier exists.
+var disconnects = provider.NewDisconnectWindow()
 
 // A cmEndpoint is what dialers and requests have in common, when the connection
 // manager connects them.
@@ -69,23 +75,39 @@ func (ep *cmEndpoint) awaitEnd(qp *queuePair) {
 }
 
 func (ep *cmEndpoint) confirmEnd(qp *queuePair) {
-	qp.peerDisconnected()
+	qp.peerDisconnected(io.EOF)
 	_ = ep.id.do(rdmacm.disconnect)
 }
+
+// Disconnect leaves everything to Close, since the kernel disconnects for a process that exits.
+func (*cmEndpoint) Disconnect(bool) {}
 
 func (ep *cmEndpoint) Close() error {
 	qp, over := ep.markClosed()
 	if qp != nil { // iWARP's manager must not be told to disconnect while it connects
 		qp.Fail()
-		// The kernel repeats the request only while the identifier exists.
-		if ep.id.do(rdmacm.disconnect) == nil && !errors.Is(qp.Err(), provider.ErrTimeout) {
-			select {
-			case <-over:
-			case <-time.After(disconnectWait):
-			}
-		}
+		ep.disconnect(qp, over)
 	}
 	ep.id.destroy()
 	<-over
 	return nil
+}
+
+// disconnect waits for the peer to confirm, unless it has left or is known to be silent.
+func (ep *cmEndpoint) disconnect(qp *queuePair, over <-chan struct{}) {
+	request := sync.OnceValue(func() error { return ep.id.do(rdmacm.disconnect) })
+	if err := qp.Err(); !errors.Is(err, provider.ErrTimeout) && !errors.Is(err, io.EOF) {
+		disconnects.Do(disconnectWait, func() bool {
+			if request() != nil {
+				return false
+			}
+			select {
+			case <-over:
+				return true
+			case <-time.After(disconnectWait):
+				return false
+			}
+		})
+	}
+	_ = request()
 }

@@ -99,16 +99,16 @@ func (a *adapter) iwarpRules() string {
 		"and on most cards a read's local region needs RemoteWrite)"
 }
 
-// peerDisconnected ends the queue pair with io.EOF, unless it turns out to have
+// peerDisconnected ends the queue pair with cause, unless it turns out to have
 // failed first: a peer whose request we refused disconnects too.
-func (qp *queuePair) peerDisconnected() {
+func (qp *queuePair) peerDisconnected(cause error) {
 	if qp.drain(); qp.awaitsAcks() {
 		time.Sleep(ackGrace)
 	}
 	stopped := qp.stoppedByDevice()
 	qp.drain()
 	if !stopped {
-		qp.abort(io.EOF)
+		qp.abort(cause)
 		return
 	}
 	qp.port.readAsyncEvents()

@@ -95,8 +95,19 @@ func hungUp(err error) bool {
 // awaitEnd takes a silent TCP connection for no sign of anything: it may cross
 // another network than RDMA does.
 func (ep *handEndpoint) awaitEnd(qp *queuePair) {
-	if _, err := ep.tcp.Read(make([]byte, 1)); err == nil || hungUp(err) {
-		qp.peerDisconnected()
+	if _, err := ep.tcp.Read(make([]byte, 1)); err == nil {
+		qp.peerDisconnected(provider.ErrCutShort)
+	} else if hungUp(err) {
+		qp.peerDisconnected(io.EOF)
+	}
+}
+
+// Disconnect tells of a cut with a byte before the end of the TCP connection.
+func (ep *handEndpoint) Disconnect(cutShort bool) {
+	ep.mu.Lock()
+	defer ep.mu.Unlock()
+	if cutShort && ep.qp != nil {
+		_, _ = ep.tcp.Write([]byte{1}) // if that fails, so has the connection
 	}
 }
 

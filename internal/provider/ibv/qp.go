@@ -8,6 +8,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -88,6 +89,9 @@ func (qp *queuePair) Number() uint32 { return qp.number }
 
 // SetDCQCN has nothing to set: devices are configured by port.
 func (*queuePair) SetDCQCN(*provider.DCQCN) {}
+
+// NotReadyFor is not known, as a device retries by itself.
+func (*queuePair) NotReadyFor() (time.Duration, bool) { return 0, false }
 
 // Stats has nothing to tell: devices count by port, not by queue pair.
 func (*queuePair) Stats() provider.Stats { return provider.Stats{} }

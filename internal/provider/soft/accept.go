@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"sync/atomic"
@@ -121,10 +120,11 @@ func (r *request) Establish(ctx context.Context, given provider.QP, privateData 
 		return err
 	}
 	// A dialer that has already disconnected did connect, and may have sent data.
-	if h.do(func(*cm.Conn) {}) != cm.Established && qp.Err() != io.EOF { //nolint:errorlint // set bare
+	var disconnected bool
+	if h.do(func(c *cm.Conn) { disconnected = c.Ending().ByPeer() }) != cm.Established && !disconnected {
 		return fmt.Errorf("%w: the dialer withdrew its request", provider.ErrRefused)
 	}
-	qp.watch()
+	qp.watch(h)
 	return nil
 }
 

@@ -22,6 +22,7 @@ type link struct {
 	users int
 	// toVerbena says that one process is at the far end, so its queue pairs live and die together.
 	toVerbena bool
+	pingedAt  mono.Time
 }
 
 // The GUID keeps a restarted peer's signs of life from vouching for its predecessor.
@@ -61,6 +62,9 @@ func (qp *queuePair) detach(e *engine) bool {
 		return false
 	}
 	delete(e.qps, qp.number)
+	if e.byPeer[qp.peerKey()] == qp {
+		delete(e.byPeer, qp.peerKey())
+	}
 	addStats(&e.stats, qp.ownStats())
 	e.recent = nil
 	qp.countOn(e, -1)
@@ -106,15 +110,20 @@ func (qp *queuePair) start(t terms, info provider.Link) error {
 		e.links[key] = l
 	}
 	l.users++
-	qp.link, qp.info, qp.carry = l, info, t.Carry
+	qp.link, qp.info, qp.carry, qp.remoteQP = l, info, t.Carry, t.RemoteQP
 	qp.rc.Connect(&e.sched, l.Link, t.Config)
 	return nil
 }
 
-// watch ends the handshake's part in a started queue pair, and begins its keepalive.
-func (qp *queuePair) watch() {
+// watch ends the setting up of a started queue pair, and begins its keepalive.
+func (qp *queuePair) watch(h *handshake) {
 	e := qp.lock()
 	defer e.unlock()
 	qp.observe = nil
-	qp.rc.Watch(mono.Now(), qp.link.toVerbena)
+	if !qp.link.toVerbena || qp.closed {
+		qp.rc.Watch(mono.Now(), false, nil)
+		return
+	}
+	qp.handshake, e.byPeer[qp.peerKey()] = h, qp
+	qp.rc.Watch(mono.Now(), true, qp.pingPeer)
 }

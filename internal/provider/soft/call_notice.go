@@ -72,7 +72,7 @@ func (c *Call) report(before cm.State, conn *cm.Conn) {
 		c.notify(Notice{Step: CallRejected, Reason: conn.Peer.Reason, Peer: Offer{PrivateData: conn.Peer.PrivateData}})
 	case ending == cm.Unconfirmed:
 		c.notify(Notice{Step: CallDisconnected, Err: fmt.Errorf("%w: it did not confirm the disconnection", provider.ErrTimeout)})
-	case ending == cm.Disconnected, before == cm.Disconnecting:
+	case ending.ByPeer(), before == cm.Disconnecting:
 		c.notify(Notice{Step: CallDisconnected})
 	case before == cm.Accepted:
 		c.notify(Notice{Step: CallUnreachable, Err: provider.ErrUnconfirmed})

@@ -180,7 +180,7 @@ func TestTheFirstRequestStandsForALostRTU(t *testing.T) {
 
 func TestACallEndsWhenItsPeersPortCloses(t *testing.T) {
 	dialer, listener := establishedCall(t)
-	_ = dialer.step((*cm.Conn).Lose, cm.Established) // as if killed: no DREQ
+	_ = dialer.step(func(c *cm.Conn) { c.Lose(cm.Exited) }, cm.Established) // as if killed: no DREQ
 	dialer.Close()
 	if n := listener.want(t, CallDisconnected); n.Err != nil {
 		t.Error(n.Err)

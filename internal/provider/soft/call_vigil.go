@@ -57,7 +57,7 @@ func (m *manager) knockFor(silent *Call, remote netip.AddrPort) {
 	defer m.mu.Unlock()
 	for _, c := range m.calls {
 		if silent.pinged && c.h.route.remote == remote && c.peer.GUID == silent.peer.GUID {
-			c.h.conn.Lose()
+			c.h.conn.Lose(cm.Exited)
 			c.advance()
 		}
 	}

@@ -43,6 +43,7 @@ type Device struct {
 func New(cfg udp.Config) *Device {
 	const localGUID = 0x02 << 56 // locally administered, as in a MAC address
 	d := &Device{guid: localGUID | random()>>8, numbers: make(map[uint32]struct{})}
+	cfg.Refusals = true
 	d.sockets.init(cfg, d.cm.handle)
 	d.cm.init(d)
 	return d

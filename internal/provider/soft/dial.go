@@ -172,7 +172,7 @@ func (d *dialer) confirm(qp *queuePair, a *answer, rtt time.Duration) error {
 		a.close(true)
 		return err
 	}
-	qp.watch()
+	qp.watch(a.handshake)
 	d.link, d.handshake, d.qp = link, a.handshake, qp
 	return nil
 }

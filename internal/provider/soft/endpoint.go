@@ -6,7 +6,9 @@ import (
 	"net/netip"
 	"sync"
 
+	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/roce/cm"
 	"github.com/verbena-rdma/verbena/internal/roce/rc"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 )
@@ -29,6 +31,23 @@ func (ep *endpoint) Link() provider.Link {
 	ep.mu.Lock()
 	defer ep.mu.Unlock()
 	return ep.link
+}
+
+func (ep *endpoint) Disconnect(cutShort bool) {
+	ep.mu.Lock()
+	defer ep.mu.Unlock()
+	if ep.handshake == nil {
+		return
+	}
+	if ep.qp != nil {
+		ep.qp.Fail()
+	}
+	ep.handshake.do(func(c *cm.Conn) {
+		if cutShort {
+			c.CutShort()
+		}
+		c.Disconnect(mono.Now())
+	})
 }
 
 func (ep *endpoint) Close() error {

@@ -12,10 +12,6 @@ import (
 	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
-// maxMessages bounds the connection messages that await the manager. More are
-// dropped, and honest peers repeat theirs.
-const maxMessages = 1024
-
 // An engine is one socket, its queue pairs and their one timer. Whoever holds
 // its lock runs it: a caller that posts or polls, or else its own goroutine.
 type engine struct {
@@ -26,8 +22,7 @@ type engine struct {
 	form   wire.Form
 	window int // bytes that one peer may have in flight to this socket
 
-	port     *port
-	messages chan *inboundMessage
+	port *port
 
 	driven atomic.Int64  // when a caller last ran the engine, as a mono.Time
 	resume chan struct{} // ends the background goroutine's stand-by
@@ -35,7 +30,9 @@ type engine struct {
 	mu        sync.Mutex
 	closed    bool
 	qps       map[uint32]*queuePair
+	byPeer    map[peerKey]*queuePair // those that have a handshake
 	recent    *queuePair
+	messages  messageQueue
 	datagrams map[uint32]*datagrams
 	links     map[linkKey]*link
 	sched     rc.Scheduler
@@ -55,15 +52,10 @@ type engine struct {
 	parkedUntil  mono.Time // the background goroutine's deadline; zero unless it waits on the socket
 }
 
-type inboundMessage struct {
-	via route // its lease is not held
-	wire.Message
-}
-
 func startEngine(socket udp.Socket, p *port) *engine {
 	e := &engine{
 		socket: socket, addr: socket.Addr(), caps: socket.Caps(), form: wire.Direct, port: p,
-		messages: make(chan *inboundMessage, maxMessages), resume: make(chan struct{}, 1),
+		byPeer: make(map[peerKey]*queuePair), resume: make(chan struct{}, 1),
 		qps: make(map[uint32]*queuePair), links: make(map[linkKey]*link),
 		datagrams: make(map[uint32]*datagrams),
 	}
@@ -74,11 +66,6 @@ func startEngine(socket udp.Socket, p *port) *engine {
 	e.window = min(max(e.caps.ReceiveBuffer/3, minWindow), maxWindow)
 	e.lender = udp.Lend(socket, &e.mu)
 	go e.runInBackground()
-	go func() {
-		for m := range e.messages {
-			p.owner.onMessage(m.via, &m.Message)
-		}
-	}()
 	return e
 }
 
@@ -90,7 +77,6 @@ func (e *engine) close() provider.Stats {
 	e.closed = true
 	e.lender.Close()
 	_ = e.socket.Close()
-	close(e.messages)
 	e.handOver()
 	return e.stats
 }

@@ -2,9 +2,13 @@ package soft
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"net/netip"
 	"time"
 
 	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/cm"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 )
@@ -16,6 +20,7 @@ type handshake struct {
 	id      uint32
 	key     requestKey // of an incoming one
 	route   route      // holds a lease
+	peer    *peerSocket
 	conn    *cm.Conn
 	changed chan struct{}
 	qp      *queuePair // to fail when the peer disconnects
@@ -29,6 +34,8 @@ func (m *manager) newHandshake(r route) *handshake {
 		h.id = uint32(random())
 	}
 	m.handshakes[h.id] = h
+	h.peer = m.usePeer(r.remote)
+	h.peer.handshakes[h] = struct{}{}
 	return h
 }
 
@@ -45,6 +52,35 @@ func (h *handshake) signal() {
 	select {
 	case h.changed <- struct{}{}:
 	default:
+	}
+}
+
+// update passes a change in the connection on to its queue pair, its Call and whoever waits.
+func (h *handshake) update() {
+	if h.qp != nil && h.conn.State() == cm.Closed && h.conn.Ending().ByPeer() {
+		h.qp.abort(explainEnding(h.conn.Ending(), h.route.remote))
+	}
+	if h.call != nil {
+		h.call.advance()
+	}
+	h.signal()
+}
+
+// explainEnding wraps ErrTimeout for a peer that is gone, which would otherwise have timed out.
+func explainEnding(ending cm.Ending, peer netip.AddrPort) error {
+	switch ending {
+	case cm.CutShort:
+		return provider.ErrCutShort
+	case cm.Forgotten:
+		return fmt.Errorf("%w: %s has ended the connection, and its notice was lost; connect again", provider.ErrTimeout, peer)
+	case cm.Restarted:
+		return fmt.Errorf("%w: the program at %s was restarted, and the new one does not know this connection; "+
+			"connect again", provider.ErrTimeout, peer)
+	case cm.Exited:
+		return fmt.Errorf("%w: the port at %s is closed, so the program there has exited or was restarted; "+
+			"connect again", provider.ErrTimeout, peer)
+	default:
+		return io.EOF
 	}
 }
 
@@ -82,9 +118,8 @@ func (h *handshake) waitWhile(ctx context.Context, state cm.State, each func(*cm
 // close disconnects and forgets the handshake. It waits for the peer to confirm,
 // unless the peer is known to be silent.
 func (h *handshake) close(peerSilent bool) {
-	h.do(func(c *cm.Conn) { c.Disconnect(mono.Now()) })
-	if !peerSilent {
-		_ = h.waitWhile(context.Background(), cm.Disconnecting, nil)
+	if h.do(func(c *cm.Conn) { c.Disconnect(mono.Now()) }) == cm.Disconnecting && !peerSilent {
+		h.awaitDREP()
 	}
 	m := h.manager
 	m.mu.Lock()
@@ -92,6 +127,23 @@ func (h *handshake) close(peerSilent bool) {
 	if m.requests[h.key] == h {
 		delete(m.requests, h.key)
 	}
+	delete(h.peer.handshakes, h)
+	m.releasePeer(h.peer)
 	m.mu.Unlock()
 	h.route.release()
+}
+
+// awaitDREP repeats an unanswered DREQ, in turn with the others to the same peer.
+func (h *handshake) awaitDREP() {
+	first, cancel := context.WithTimeout(context.Background(), cm.DisconnectRetry/2)
+	defer cancel()
+	if h.waitWhile(first, cm.Disconnecting, nil) == nil {
+		return
+	}
+	h.peer.disconnects.Do(cm.DisconnectTimeout, func() (confirmed bool) {
+		h.do(func(c *cm.Conn) { c.ExtendDisconnect(mono.Now()) })
+		_ = h.waitWhile(context.Background(), cm.Disconnecting, nil)
+		h.do(func(c *cm.Conn) { confirmed = c.Ending() != cm.Unconfirmed })
+		return confirmed
+	})
 }

@@ -2,7 +2,7 @@ package soft
 
 import (
 	"fmt"
-	"io"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -20,6 +20,7 @@ type manager struct {
 	mu         sync.Mutex
 	handshakes map[uint32]*handshake // by our communication ID
 	requests   map[requestKey]*handshake
+	peers      map[netip.AddrPort]*peerSocket
 	listeners  []*listener
 	bindings   []*Binding
 	calls      map[callKey]*Call // those that know their peer's queue pair
@@ -43,12 +44,17 @@ func keyOf(req *wire.Message, form wire.Form) requestKey {
 
 func (m *manager) init(d *Device) {
 	m.device, m.handshakes, m.requests = d, make(map[uint32]*handshake), make(map[requestKey]*handshake)
-	m.calls = make(map[callKey]*Call)
+	m.calls, m.peers = make(map[callKey]*Call), make(map[netip.AddrPort]*peerSocket)
 }
 
-func (m *manager) handle(via route, msg *wire.Message) {
+func (m *manager) handle(in *inboundMessage) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	via, msg := in.via, &in.Message
+	if in.refused {
+		m.messageRefused(via, msg)
+		return
+	}
 	h := m.handshakes[msg.RemoteID]
 	if msg.Kind == wire.REQ {
 		h = m.incoming(msg, via.engine.form)
@@ -58,19 +64,16 @@ func (m *manager) handle(via route, msg *wire.Message) {
 		m.request(via, msg)
 	case h == nil:
 		via.engine.count(&via.engine.stats.Stray)
-		if answer, ok := cm.AnswerStray(msg); ok {
+		if answer, ok := cm.AnswerStray(msg, m.device.guid); ok {
 			via.sendMessage(&answer)
 		}
 	case h.route.engine == via.engine && h.route.isPeer(via.remote):
 		h.conn.Handle(msg)
-		if h.qp != nil && h.conn.State() == cm.Closed && h.conn.Ending() == cm.Disconnected {
-			h.qp.abort(io.EOF)
-		}
 		if h.call != nil {
 			h.call.pinged = false
-			h.call.advance()
 		}
-		h.signal()
+		h.update()
+		h.heardFrom()
 	case msg.Kind != wire.REQ:
 		via.engine.count(&via.engine.stats.WrongSender)
 	}
@@ -116,7 +119,7 @@ func (m *manager) remove(ln *listener) (found bool) {
 
 // request takes a REQ that is not a repeat.
 func (m *manager) request(via route, req *wire.Message) {
-	rej, _ := cm.AnswerStray(req)
+	rej, _ := cm.AnswerStray(req, m.device.guid)
 	for _, ln := range m.listeners {
 		held, ok := ln.serves(via, req)
 		if !ok {

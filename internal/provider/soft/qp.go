@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"sync/atomic"
+	"time"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/rc"
@@ -30,6 +31,11 @@ type queuePair struct {
 	dcqcn  *provider.DCQCN // nil if off
 	err    error
 	closed bool
+	// handshake is set once the queue pair is established with a Verbena peer.
+	handshake *handshake
+	remoteQP  uint32
+	// dreqQueued says that a DREQ for it has gone to the manager.
+	dreqQueued bool
 	// overgrown says that it failed because the route no longer carries its packets.
 	overgrown bool
 	// observe, while a handshake sets it, sees each packet before the protocol does.
@@ -143,6 +149,11 @@ func (pd *domain) resolveLocal(e *engine, recent **region, segments []provider.S
 	}
 	e.resolvedUsed = max(e.resolvedUsed, len(resolved))
 	return resolved, work.Success
+}
+
+func (qp *queuePair) NotReadyFor() (time.Duration, bool) {
+	defer qp.lock().unlock()
+	return qp.rc.NotReadyFor(), true
 }
 
 func (qp *queuePair) Err() error {

@@ -88,7 +88,7 @@ func (d *dialer) attempt(ctx context.Context, form wire.Form, req wire.Message) 
 		return nil, err
 	}
 	defer r.release()
-	ctx, stop := watchForRefusal(ctx, r, d.peer.Port())
+	ctx, stop := d.watchForRefusal(ctx, r)
 	defer stop()
 	mtu := d.mtu
 	if form == wire.RoCE {

@@ -14,6 +14,10 @@ func (e *engine) receive(now mono.Time) (packets int) {
 	arrivals := e.socket.Receive()
 	for i := range arrivals {
 		a := &arrivals[i]
+		if a.Refused {
+			e.packetRefused(a)
+			continue
+		}
 		e.setInbound(a)
 		tapped := e.port.taps.any.Load()
 		var id uint16 // a sender's train counts its IPv4 IDs from zero
@@ -81,25 +85,6 @@ func (e *engine) deliver(now mono.Time, p *wire.Packet) {
 		qp.rc.Marked(now, p)
 	}
 	qp.rc.Receive(now, p)
-}
-
-// deliverMessage passes a connection message to another goroutine, as the
-// manager's lock comes before ours.
-func (e *engine) deliverMessage(p *wire.Packet) {
-	m, ok := wire.ParseMessage(p)
-	if !ok {
-		e.stats.Malformed++
-		return
-	}
-	via := route{lease{engine: e}, e.inbound.Dst.Addr(), e.inbound.Src}
-	if e.form == wire.RoCE {
-		via.remote = netip.AddrPortFrom(via.remote.Addr(), wire.Port)
-	}
-	select {
-	case e.messages <- &inboundMessage{via, m}:
-	default:
-		e.stats.Stray++
-	}
 }
 
 // count adds one to a counter in e.stats, for a caller that does not hold the lock.

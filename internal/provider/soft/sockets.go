@@ -20,7 +20,7 @@ const maxLanes = 8
 type sockets struct {
 	cfg       udp.Config
 	lanes     int
-	onMessage func(route, *wire.Message)
+	onMessage func(*inboundMessage)
 
 	mu      sync.Mutex
 	ports   map[portKey]*port
@@ -52,7 +52,7 @@ type lease struct {
 	tap    *tap
 }
 
-func (s *sockets) init(cfg udp.Config, onMessage func(route, *wire.Message)) {
+func (s *sockets) init(cfg udp.Config, onMessage func(*inboundMessage)) {
 	s.cfg, s.onMessage, s.ports = cfg, onMessage, make(map[portKey]*port)
 	s.lanes = min(runtime.GOMAXPROCS(0), maxLanes)
 }

@@ -80,7 +80,7 @@ func TestDialerHoldsTheRecordedConversation(t *testing.T) {
 			e := qp.lock()
 			qp.rc.Amend(rc.Config{LocalPSN: wire.NewPSN(uint32(s.numbers["listenerPSN"])), Timeout: timeout})
 			e.unlock()
-			qp.watch()
+			qp.watch(d.handshake)
 		}
 		done := make(chan error, 1)
 		go func() { done <- d.Establish(t.Context(), qp, []byte("hi")) }()

@@ -3,6 +3,7 @@
 package cm
 
 import (
+	"encoding/binary"
 	"time"
 
 	"github.com/verbena-rdma/verbena/internal/mono"
@@ -12,9 +13,10 @@ import (
 const (
 	firstRetry = 50 * time.Millisecond
 	lastRetry  = time.Second
-	// A peer that has exited never confirms a disconnection, so that wait is short.
-	disconnectRetry   = 20 * time.Millisecond
-	disconnectTimeout = time.Second
+	// DisconnectRetry is how long the first DREQ may go unanswered.
+	DisconnectRetry = 20 * time.Millisecond
+	// DisconnectTimeout is short, because a peer that has exited never answers.
+	DisconnectTimeout = time.Second
 	// repliesPerRequest bounds what a forged source address can aim at its victim.
 	repliesPerRequest = 3
 )
@@ -40,9 +42,19 @@ type Ending uint8
 const (
 	EndedHere    Ending = iota // by Reject or Disconnect
 	Rejected                   // Peer is the REJ
-	Disconnected               // by the peer
 	Unconfirmed                // by a Disconnect that the peer never answered
+	Disconnected               // by the peer
+	CutShort                   // by the peer, which gave up on work that it had for us
+	Forgotten                  // the peer no longer knows it, so its DREQ was lost
+	Restarted                  // another process has the peer's port
+	Exited                     // nothing has the peer's port
 )
+
+// ByPeer reports whether the peer ended an accepted connection, or is gone.
+func (e Ending) ByPeer() bool { return e >= Disconnected }
+
+// cutShortFlag is in the first byte of a DREQ's private data, between Verbena ends.
+const cutShortFlag = 1
 
 // A Conn is one end of one connection. How long a handshake may take is its
 // owner's decision: it retries until told to Disconnect.
@@ -62,6 +74,7 @@ type Conn struct {
 	retryAt  mono.Time
 	giveUpAt mono.Time
 
+	cutShort   bool // the DREQ is to say so
 	proven     bool // the peer has shown that it receives at its address
 	replies    int  // that may still go to an unproven peer
 	acceptedAt mono.Time
@@ -142,10 +155,16 @@ func (c *Conn) Heard(executed bool) {
 	}
 }
 
+// CutShort makes a later Disconnect tell a Verbena peer that this is no clean end.
+func (c *Conn) CutShort() { c.cutShort = true }
+
 // Disconnect ends the connection from any state. An established one is
 // Disconnecting until the peer confirms, or for a second.
 func (c *Conn) Disconnect(now mono.Time) {
 	dreq := wire.Message{Kind: wire.DREQ, QP: c.Peer.QP}
+	if c.cutShort && c.Peer.Extension.Present() {
+		dreq.PrivateData = []byte{cutShortFlag}
+	}
 	switch c.state {
 	case Requested, Replied:
 		c.Reject(wire.Message{Reason: wire.ReasonNoResources})
@@ -155,24 +174,36 @@ func (c *Conn) Disconnect(now mono.Time) {
 		c.emit(dreq) // the dialer may think itself connected
 		c.close(EndedHere)
 	case Established:
-		c.state, c.giveUpAt = Disconnecting, now.Add(disconnectTimeout)
+		c.state, c.giveUpAt = Disconnecting, now.Add(DisconnectTimeout)
 		c.transaction++
-		c.sendUntilAnswered(now, dreq, disconnectRetry)
+		c.sendUntilAnswered(now, dreq, DisconnectRetry)
 	}
 }
 
-// Ping asks a Verbena peer for a sign of life, which is an RTU. It uses an MRA about no message.
+// ExtendDisconnect gives a Disconnecting connection its whole second again.
+func (c *Conn) ExtendDisconnect(now mono.Time) { c.giveUpAt = now.Add(DisconnectTimeout) }
+
+// Ping asks a Verbena peer for a sign of life, with an MRA about no message. The answer is an
+// RTU, or a REJ from a process that does not know the connection.
 func (c *Conn) Ping() {
-	if c.state == Established {
+	if c.state == Established && c.Peer.Extension.Present() {
 		c.emit(wire.Message{Kind: wire.MRA, Subject: wire.AboutOther})
 	}
 }
 
-// Lose ends an established connection whose peer is known to be gone.
-func (c *Conn) Lose() {
-	if c.state == Established {
-		c.close(Disconnected)
+// Lose ends a connection whose peer is known to be gone, for that reason.
+func (c *Conn) Lose(why Ending) {
+	switch c.state {
+	case Established:
+		c.close(why)
+	case Disconnecting:
+		c.close(Unconfirmed)
 	}
+}
+
+// Sent reports whether m, as an ICMP error quotes it, is a message of this connection.
+func (c *Conn) Sent(m *wire.Message) bool {
+	return m.LocalID == c.localID && m.TransactionID == c.transaction
 }
 
 // Handle takes a message from the peer's address that names this connection.
@@ -190,10 +221,7 @@ func (c *Conn) Handle(m *wire.Message) {
 	case wire.MRA:
 		c.handleMRA(m)
 	case wire.REJ:
-		if c.state < Established {
-			c.Peer = *m
-			c.close(Rejected)
-		}
+		c.handleREJ(m)
 	case wire.DREQ:
 		c.handleDREQ(m)
 	case wire.DREP:
@@ -212,6 +240,22 @@ func (c *Conn) handleRepeatedREQ() {
 		if c.repeat.Kind != 0 { // the REP or the REJ
 			c.emit(c.repeat)
 		}
+	}
+}
+
+// handleREJ believes the answer to a Ping only if it repeats both IDs and the transaction.
+// Those are 128 random bits, which nobody can forge without seeing the connection's messages.
+func (c *Conn) handleREJ(m *wire.Message) {
+	switch {
+	case c.state < Established:
+		c.Peer = *m
+		c.close(Rejected)
+	case c.state != Established || m.Subject != wire.AboutOther || len(m.PrivateData) < guidSize:
+	case m.LocalID != c.remoteID || m.TransactionID != c.transaction:
+	case binary.BigEndian.Uint64(m.PrivateData) == c.Peer.GUID:
+		c.close(Forgotten)
+	default:
+		c.close(Restarted)
 	}
 }
 
@@ -239,19 +283,24 @@ func (c *Conn) handleDREQ(m *wire.Message) {
 	if m.QP != c.localQP || c.state == Requested {
 		return
 	}
-	drep, _ := AnswerStray(m)
+	drep, _ := AnswerStray(m, 0)
 	c.send(&drep)
-	switch c.state {
-	case Disconnecting: // both ends at once
+	switch {
+	case c.state == Disconnecting: // both ends at once
 		c.close(EndedHere)
-	case Closed:
+	case c.state == Closed:
+	case c.Peer.Extension.Present() && len(m.PrivateData) > 0 && m.PrivateData[0]&cutShortFlag != 0:
+		c.close(CutShort)
 	default:
 		c.close(Disconnected)
 	}
 }
 
+const guidSize = 8
+
 // AnswerStray returns the answer, if any, to a message for no known connection or listener.
-func AnswerStray(m *wire.Message) (answer wire.Message, ok bool) {
+// The answer to a Ping has guid, this process's, by which the peer tells a restart.
+func AnswerStray(m *wire.Message, guid uint64) (answer wire.Message, ok bool) {
 	answer = wire.Message{TransactionID: m.TransactionID, LocalID: m.RemoteID, RemoteID: m.LocalID}
 	switch m.Kind {
 	case wire.REQ:
@@ -260,6 +309,12 @@ func AnswerStray(m *wire.Message) (answer wire.Message, ok bool) {
 		answer.Kind, answer.Subject, answer.Reason = wire.REJ, wire.AboutREP, wire.ReasonInvalidCommID
 	case wire.DREQ:
 		answer.Kind = wire.DREP // our first was lost
+	case wire.MRA:
+		if m.Subject != wire.AboutOther {
+			return answer, false
+		}
+		answer.Kind, answer.Subject, answer.Reason = wire.REJ, wire.AboutOther, wire.ReasonInvalidCommID
+		answer.PrivateData = binary.BigEndian.AppendUint64(nil, guid)
 	default:
 		return answer, false
 	}

@@ -12,6 +12,10 @@ import (
 
 const dialerID, listenerID, dialerQP, listenerQP = 11, 22, 33, 44
 
+const transaction, listenerGUID = 55, 66
+
+var verbena = wire.Extension{Version: 1}
+
 // A side is one end and the messages that it has sent and nobody has taken.
 type side struct {
 	*Conn
@@ -54,7 +58,9 @@ func (s *side) runUntil(end mono.Time) {
 
 func requested(t *testing.T) (dialer, listener *side, req *wire.Message) {
 	dialer, listener = new(side), new(side)
-	dialer.Conn = Dial(0, wire.Message{LocalID: dialerID, QP: dialerQP}, dialer.send)
+	dialer.Conn = Dial(0, wire.Message{
+		LocalID: dialerID, QP: dialerQP, TransactionID: transaction, Extension: verbena,
+	}, dialer.send)
 	req = dialer.want(t, "dialing", wire.REQ)
 	listener.Conn = Incoming(*req, listenerID, listener.send)
 	return dialer, listener, req
@@ -62,7 +68,7 @@ func requested(t *testing.T) (dialer, listener *side, req *wire.Message) {
 
 func established(t *testing.T) (dialer, listener *side) {
 	dialer, listener, _ = requested(t)
-	listener.Accept(0, wire.Message{QP: listenerQP})
+	listener.Accept(0, wire.Message{QP: listenerQP, GUID: listenerGUID, Extension: verbena})
 	dialer.Handle(listener.want(t, "accepting", wire.REP))
 	dialer.Confirm()
 	listener.Handle(dialer.want(t, "confirming", wire.RTU))
@@ -128,6 +134,48 @@ func TestEitherEndAnswersAPing(t *testing.T) {
 	}
 }
 
+func TestAPingFindsAPeerThatLostTheConnection(t *testing.T) {
+	for guid, want := range map[uint64]Ending{listenerGUID: Forgotten, listenerGUID + 1: Restarted} {
+		dialer, _ := established(t)
+		dialer.Ping()
+		answer, _ := AnswerStray(dialer.want(t, "asking", wire.MRA), guid)
+		for what, forge := range map[string]func(*wire.Message){
+			"ID":          func(m *wire.Message) { m.LocalID++ },
+			"transaction": func(m *wire.Message) { m.TransactionID++ },
+			"subject":     func(m *wire.Message) { m.Subject = wire.AboutREP },
+		} {
+			forged := answer
+			forge(&forged)
+			dialer.Handle(&forged)
+			dialer.wantState(t, "an answer with a wrong "+what, Established)
+		}
+		if dialer.Handle(&answer); dialer.State() != Closed || dialer.Ending() != want {
+			t.Errorf("GUID %d: state %d and ending %d, want ending %d", guid, dialer.State(), dialer.Ending(), want)
+		}
+	}
+}
+
+func TestOnlyVerbenaIsToldOfACut(t *testing.T) {
+	dialer, listener := established(t)
+	dialer.CutShort()
+	dialer.Disconnect(0)
+	dreq := dialer.want(t, "", wire.DREQ)
+	if listener.Handle(dreq); listener.Ending() != CutShort {
+		t.Errorf("ending %d, want CutShort", listener.Ending())
+	}
+
+	dialer, listener = established(t)
+	dialer.Peer.Extension, listener.Peer.Extension = wire.Extension{}, wire.Extension{}
+	dialer.CutShort()
+	dialer.Disconnect(0)
+	if data := dialer.want(t, "", wire.DREQ).PrivateData; data != nil {
+		t.Errorf("a card is sent the private data %x", data)
+	}
+	if listener.Handle(dreq); listener.Ending() != Disconnected {
+		t.Errorf("a card's private data gave ending %d", listener.Ending())
+	}
+}
+
 func TestRejection(t *testing.T) {
 	dialer, listener, req := requested(t)
 	listener.Reject(wire.Message{Reason: wire.ReasonProgram, PrivateData: []byte("full")})
@@ -157,7 +205,7 @@ func TestBothEndsDisconnectAtOnce(t *testing.T) {
 func TestDisconnectGivesUpOnASilentPeer(t *testing.T) {
 	dialer, _ := established(t)
 	dialer.Disconnect(0)
-	dialer.runUntil(mono.Time(disconnectTimeout))
+	dialer.runUntil(mono.Time(DisconnectTimeout))
 	dialer.wantState(t, "after a second", Closed)
 	if dialer.Ending() != Unconfirmed {
 		t.Errorf("ending %d, want Unconfirmed", dialer.Ending())
@@ -180,7 +228,7 @@ func TestStrays(t *testing.T) {
 	for kind, want := range map[wire.Kind]wire.Kind{
 		wire.REQ: wire.REJ, wire.REP: wire.REJ, wire.DREQ: wire.DREP, wire.REJ: 0, wire.DREP: 0, wire.RTU: 0, wire.MRA: 0,
 	} {
-		got, ok := AnswerStray(&wire.Message{Kind: kind, LocalID: 5})
+		got, ok := AnswerStray(&wire.Message{Kind: kind, LocalID: 5}, 0)
 		if ok != (want != 0) || got.Kind != want || got.RemoteID != 5 {
 			t.Errorf("a stray %#x gets %+v, %v", kind, got, ok)
 		}

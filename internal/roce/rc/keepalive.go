@@ -27,18 +27,22 @@ type keepalive struct {
 	checked    mono.Time
 	unanswered int // probes by this queue pair
 	due        bool
+	onSilence  func(now mono.Time) // nil until Watch
 }
 
 // Watch starts failing the queue pair when its peer is silent for the Timeout.
 // With wholeLink, a sign of life on any such queue pair of the link counts for
 // all, and one probes for all. Each still asks for itself every few Timeouts, in
-// case its peer alone has gone and the farewell was lost.
-func (qp *QP) Watch(now mono.Time, wholeLink bool) {
+// case its peer alone has gone and its DREQ was lost.
+//
+// If onSilence is not nil, it is called with each probe of a silent peer and each
+// repeat of a packet that is long overdue. Like a Host, it must not call back.
+func (qp *QP) Watch(now mono.Time, wholeLink bool, onSilence func(now mono.Time)) {
 	if qp.state != connected {
 		return
 	}
 	k := &qp.alive
-	k.pulse = &k.own
+	k.pulse, k.onSilence = &k.own, onSilence
 	if wholeLink {
 		k.pulse = &qp.link.pulse
 		k.vouchedFor = qp.cfg.Timeout / checksPerTimeout * time.Duration(64+qp.number%128) // not all at once
@@ -51,6 +55,12 @@ func (qp *QP) Watch(now mono.Time, wholeLink bool) {
 func (k *keepalive) hear(now mono.Time) {
 	if k.pulse != nil {
 		k.pulse.heard, k.own.heard = now, now
+	}
+}
+
+func (k *keepalive) reportSilence(now mono.Time) {
+	if k.onSilence != nil {
+		k.onSilence(now)
 	}
 }
 
@@ -84,6 +94,7 @@ func (qp *QP) checkAlive(now mono.Time) {
 	case silence >= timeout*2/3, k.heard() < k.pulse.heard, now.Sub(k.pulse.probed) >= timeout/checksPerTimeout/2:
 		if k.heard() == k.pulse.heard {
 			k.pulse.prober = qp.number
+			k.reportSilence(now)
 		}
 		k.pulse.probed, k.due = now, true
 		k.unanswered++
@@ -98,6 +109,13 @@ func (qp *QP) fillKeepalive(out *wire.Batch) bool {
 	p := Probe(qp.cfg.RemoteQP, qp.req.psn(qp.req.oldest.seq), nil)
 	qp.alive.due = !qp.emit(out, &qp.link.lone, &p, true)
 	return !qp.alive.due
+}
+
+// Awaits reports whether psn is that of a request or a probe which has not been answered.
+func (qp *QP) Awaits(psn wire.PSN) bool {
+	r := &qp.req
+	ahead := psn.Sub(r.psn(r.oldest.seq))
+	return qp.state == connected && ahead >= -1 && ahead < int(r.sent-r.oldest.seq)
 }
 
 // Probe returns a packet that a peer expecting next, or a later PSN, will

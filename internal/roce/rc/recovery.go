@@ -18,6 +18,8 @@ const (
 	maxBackoff = 12 // doublings
 	// maxHold is how long unanswered packets may keep other queue pairs off a link.
 	maxHold = 200 * time.Millisecond
+	// longOverdue is later than a peer that is merely busy usually answers.
+	longOverdue = 50 * time.Millisecond
 	// maxRNRWait bounds how far a long stall stretches the wait that the peer asked for.
 	maxRNRWait = 50 * time.Millisecond
 )
@@ -40,6 +42,15 @@ type recovery struct {
 	paused, single bool // wait after RNR; try with one packet
 	rnrs           int
 	rnrSince       mono.Time
+	rnrLatest      mono.Time
+}
+
+// NotReadyFor returns for how long the peer has refused the oldest packet for want of a receive.
+func (qp *QP) NotReadyFor() time.Duration {
+	if rec := &qp.req.recovery; rec.rnrs > 0 {
+		return rec.rnrLatest.Sub(rec.rnrSince)
+	}
+	return 0
 }
 
 // progressed notes that oldest has moved.
@@ -103,7 +114,7 @@ func (r *requester) pause(now mono.Time, asked time.Duration) {
 	if rec.rnrs++; rec.rnrs == 1 {
 		rec.rnrSince = now
 	}
-	rec.paused, rec.single = true, true
+	rec.paused, rec.single, rec.rnrLatest = true, true, now
 	rec.wentBack, rec.probeDue, rec.timeouts, rec.probedUpTo = false, false, 0, 0
 	r.rewind()
 	r.setDeadline(now, max(asked, min(now.Sub(rec.rnrSince)/4, maxRNRWait)))
@@ -121,6 +132,9 @@ func (r *requester) expire(now mono.Time) {
 		return
 	}
 	r.qp.Stats.Timeouts++
+	if now.Sub(rec.waitingSince) >= longOverdue {
+		r.qp.alive.reportSilence(now)
+	}
 	switch {
 	case now.Sub(rec.waitingSince) >= r.qp.cfg.Timeout && rec.timeouts >= minTries:
 		r.fail(r.oldest.seq, work.RetryExceeded)

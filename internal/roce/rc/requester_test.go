@@ -131,7 +131,7 @@ func TestSilenceFailsAndFlushesInOrder(t *testing.T) {
 
 func TestBeingStoppedIsNotThePeersFault(t *testing.T) {
 	s := newScript(t, wide)
-	s.qp.Watch(s.now, false)
+	s.qp.Watch(s.now, false, nil)
 	s.post(work.Send, nil)
 	s.drain()
 	s.now = s.now.Add(3 * timeout)
@@ -142,7 +142,7 @@ func TestBeingStoppedIsNotThePeersFault(t *testing.T) {
 
 func TestAnIdlePeerIsProbed(t *testing.T) {
 	s := newScript(t, wide)
-	s.qp.Watch(s.now, false)
+	s.qp.Watch(s.now, false, nil)
 	for range 10 {
 		if idle := s.waitForOutput(); idle < timeout/5 || idle > timeout/2 {
 			t.Fatalf("probed after %v", idle)

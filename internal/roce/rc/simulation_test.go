@@ -51,7 +51,7 @@ func (w *world) connect(cfg rc.Config, memory int) (ends [2]end) {
 		ends[i] = end{host, rc.NewQP(cfg.RemoteQP, host)}
 		node.QueuePairs[cfg.RemoteQP] = ends[i].qp
 		ends[i].qp.Connect(&node.Scheduler, w.links[i], cfg)
-		ends[i].qp.Watch(w.Now(), true)
+		ends[i].qp.Watch(w.Now(), true, nil)
 		cfg.LocalPSN, cfg.RemotePSN = cfg.RemotePSN, cfg.LocalPSN
 	}
 	return ends

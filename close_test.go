@@ -1,0 +1,72 @@
+package verbena_test
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/expect"
+	"github.com/verbena-rdma/verbena/internal/roce/wire"
+)
+
+func TestCloseFinishesOneWriteOnASlowLink(t *testing.T) {
+	t.Parallel()
+	const packets = 200
+	client, server, r := relayed(t, impatient(), passAll)
+	size := packets * client.Info().MTU
+	write := verbena.Op{
+		Kind: verbena.OpWrite, Local: alloc(t, client, size, verbena.LocalOnly).Slice(0, size), Remote: offer(t, server, size),
+	}
+	r.follow(func(datagram []byte) int {
+		if packetOf(datagram).Op.Has(wire.IsWrite) {
+			time.Sleep(2 * briefTimeout / packets)
+		}
+		return 1
+	})
+	start := time.Now()
+	expect.OK(t, expect.ErrOf(client.Post([]verbena.Op{write})))
+	expect.OK(t, client.Close())
+	wantTook(t, start, briefTimeout)
+}
+
+func TestAbortMakesCloseImmediate(t *testing.T) {
+	client, server, r := relayed(t, direct(), passAll)
+	r.follow(dropAll)
+	client.Abort()
+	expect.OK(t, client.Close())
+	// Had Close waited for an answer, it would have used up the repeats of its DREQ.
+	r.follow(passAll)
+	expect.Err(t, ending(t, server), io.EOF)
+}
+
+func TestEveryPeerOfACrowdSeesTheEnd(t *testing.T) {
+	crowd := 10_000
+	if expect.Racing() {
+		crowd = 1000
+	}
+	cfg := direct()
+	cfg.MaxMessage = 64
+	ln := listen(t, cfg, anyPort)
+	clients, servers := make([]*verbena.Conn, crowd), make([]*verbena.Conn, crowd)
+	for i := range crowd {
+		clients[i], servers[i] = dial(t, cfg, ln.Addr().String()), accept(t, ln)
+	}
+	var closers sync.WaitGroup
+	start := make(chan struct{})
+	for _, c := range clients {
+		closers.Go(func() {
+			<-start
+			_ = c.Close()
+		})
+	}
+	close(start)
+	closers.Wait()
+	for i, c := range servers {
+		if err := ending(t, c); !errors.Is(err, io.EOF) {
+			t.Fatalf("peer %d got %v, want io.EOF", i, err)
+		}
+	}
+}
