@@ -179,10 +179,20 @@ func (e *exam) read(name string, r io.Reader) error {
 			return nil
 		})
 	}
-	isLog, err := e.log.Read(name, e.start)
-	if err != nil {
+	return e.readLog(name, mayNeverEnd(r))
+}
+
+func (e *exam) readLog(name string, isStream bool) error {
+	var text io.Reader = e.start
+	if isStream {
+		text = &stream{Reader: text, log: &e.log}
+	}
+	switch isLog, err := e.log.Read(name, text); {
+	case errors.Is(err, errNoLogInStream):
+		return refusal{name, err}
+	case err != nil:
 		return fmt.Errorf("%s: %w", name, err)
-	} else if !isLog {
+	case !isLog:
 		return refusal{name, errNoLog}
 	}
 	return nil
@@ -212,7 +222,7 @@ func (e *exam) readWhole(name string, limit int, check func([]byte) error) error
 		return nil
 	}
 	whole := text[:bytes.LastIndexByte(text, '\n')+1]
-	if len(whole) == len(text) || len(whole) == 0 || errors.Is(err, kube.ErrTemplate) || check(whole) != nil {
+	if len(whole) == len(text) || len(whole) == 0 || errors.Is(err, kube.ErrTemplate) || errors.Is(err, shell.ErrTooLong) || check(whole) != nil {
 		return refusal{name, err}
 	}
 	e.found.AddAt(finding.Place{File: name, Line: bytes.Count(whole, []byte("\n")) + 1}, finding.Unknown, code.NotChecked, "the last line",

@@ -103,14 +103,16 @@ func PrefixFix(f Filter) string {
 // impliedStrays are devices covered by accident that must exist, as a higher number is listed.
 func (f Filter) impliedStrays() (strays []string) {
 	const highestNumber = 255
+	tried := make(map[string]int) // the numbers below this, for each stem
 	for _, e := range f.Entries {
 		stem := strings.TrimRight(e.Name, "0123456789")
 		highest, _ := strconv.Atoi(e.Name[len(stem):])
-		for n := range min(highest, highestNumber) {
-			if name := stem + strconv.Itoa(n); f.ByAccident(name, AnyPort) && !slices.Contains(strays, name) {
+		for n := tried[stem]; n < min(highest, highestNumber); n++ {
+			if name := stem + strconv.Itoa(n); f.ByAccident(name, AnyPort) {
 				strays = append(strays, name)
 			}
 		}
+		tried[stem] = max(tried[stem], highest)
 	}
 	return strays
 }

@@ -65,13 +65,15 @@ func TurnsOffGDR(level string) bool {
 	return level == "LOC" || level != "" && isDigit(level[0]) && leadingNumber(level, 0) == 0
 }
 
+var separators = strings.NewReplacer("_", "", "-", "")
+
 // meant returns the variable that a name misspells: by case, by its underscores, or
 // by an ending, as in NCCL_IB_HCAS and NCCL_IB_DISABLED.
 func meant(name string) string {
 	if !strings.HasPrefix(name, "NCCL") {
 		return ""
 	}
-	typed := strings.NewReplacer("_", "", "-", "").Replace(strings.ToUpper(name))
+	typed := separators.Replace(strings.ToUpper(name))
 	for _, known := range networkVariables {
 		ending, alike := strings.CutPrefix(typed, strings.ReplaceAll(known, "_", ""))
 		if alike && name != known && (ending == "" || ending == "S" || ending == "D") {

@@ -49,9 +49,9 @@ func (v *verdict) judgeWorkload(w *workload) {
 	for _, p := range w.pods {
 		for _, c := range p.containers {
 			settings := v.settings(w, c)
-			script, err := shell.Follow(c.scriptAt, c.script, settings)
+			script, err := v.budget.Follow(c.scriptAt, c.script, settings)
 			if err != nil { // Kubernetes' own $(NAME) need not be valid shell
-				v.found.AddAt(c.scriptAt, finding.Unknown, code.NotChecked, w.title, "The command of container "+c.name+" cannot be read as shell, so only its env was checked.")
+				v.found.AddAt(c.scriptAt, finding.Unknown, code.NotChecked, w.title, "The command of container "+c.name+" "+whyNotFollowed(err)+", so only its env was checked.")
 				script = shell.Script{Commands: []shell.Command{{Settings: settings}}}
 			}
 			uses, mistakes = append(uses, use{container: c, pod: p, workload: w, commands: script.Commands}), append(mistakes, script)

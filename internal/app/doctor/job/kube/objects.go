@@ -25,6 +25,7 @@ type Objects struct {
 	attachments map[string]*attachment
 	configMaps  map[string]ncclenv.Settings
 	containers  int // in all workloads
+	budget      shell.Budget
 	// found has what could be judged as it was read, and summaries what each file held.
 	found, summaries finding.List
 }
@@ -188,9 +189,9 @@ func (s *Objects) checkMappedFile(o object, name string, value node) (checked bo
 			s.found = append(s.found, f)
 		}
 	case strings.HasSuffix(name, ".sh") && strings.Contains(value.text(), "NCCL_"):
-		script, err := shell.Follow(start, value.text(), nil)
+		script, err := s.budget.Follow(start, value.text(), nil)
 		if err != nil {
-			s.found.AddAt(start, finding.Unknown, code.NotChecked, o.String(), "Its "+name+" cannot be read as shell, so it was not checked.")
+			s.found.AddAt(start, finding.Unknown, code.NotChecked, o.String(), "Its "+name+" "+whyNotFollowed(err)+", so it was not checked.")
 			return false
 		}
 		for _, command := range script.Commands {
@@ -200,6 +201,13 @@ func (s *Objects) checkMappedFile(o object, name string, value node) (checked bo
 		return false
 	}
 	return true
+}
+
+func whyNotFollowed(err error) string {
+	if errors.Is(err, shell.ErrTooLong) {
+		return "is too much to follow"
+	}
+	return "cannot be read as shell"
 }
 
 // Findings judges all that was read, causes first.

@@ -72,6 +72,9 @@ func withPlainSpaces(line []byte) []byte {
 	return line
 }
 
+// Recognized reports whether the file that is being read has had anything from NCCL.
+func (l *Log) Recognized() bool { return l.isLog }
+
 func (l *Log) noteSign() {
 	if l.isLog = true; !l.first.seen() {
 		l.first = l.at

@@ -22,20 +22,25 @@ type directive struct {
 }
 
 type check struct {
-	text   string
 	script shell.Script
 	// options are those of the directives that sbatch heeds.
 	options []string
 	span    ncclenv.Span
-	found   finding.List
+	// export is the directives' --export, if srun inherits it.
+	export   string
+	inherits bool
+	// someSpanMany means that a command says by itself that it spans nodes.
+	someSpanMany bool
+	found        finding.List
 }
 
 // Check reads a script, whose lines end in \n.
 func Check(file, text string) ([]finding.Finding, error) {
 	top := finding.Place{File: file, Line: 1}
-	c := &check{text: text}
+	c := new(check)
+	var budget shell.Budget
 	var err error
-	if c.script, err = shell.Follow(top, text, nil); err != nil {
+	if c.script, err = budget.Follow(top, text, nil); err != nil {
 		return nil, err
 	}
 	environment := ncclenv.Settings{}
@@ -59,11 +64,15 @@ func Check(file, text string) ([]finding.Finding, error) {
 		}
 	}
 	if len(environment) > 0 {
-		if c.script, err = shell.Follow(top, text, environment); err != nil {
+		if c.script, err = budget.Follow(top, text, environment); err != nil {
 			return nil, err
 		}
 	}
 	c.span = allocationSpan(c.options)
+	if !strings.Contains(text, "SLURM_EXPORT_ENV") {
+		c.export, c.inherits = shell.Option(c.options, "--export")
+	}
+	c.someSpanMany = slices.ContainsFunc(c.script.Commands, func(command shell.Command) bool { return command.Span() == ncclenv.ManyNodes })
 	for _, command := range c.script.Commands {
 		span := c.spanOf(command)
 		c.found = append(c.found, command.Check(ncclenv.Job{Span: span})...)
@@ -141,7 +150,7 @@ func (c *check) spanOf(command shell.Command) ncclenv.Span {
 		nodes, _ := shell.Option(options, "--nodes", "-N")
 		step = shell.SpanOf(nodes)
 	}
-	if step == ncclenv.OneNode && slices.ContainsFunc(c.script.Commands, func(other shell.Command) bool { return other.Span() == ncclenv.ManyNodes }) {
+	if step == ncclenv.OneNode && c.someSpanMany {
 		return ncclenv.ManyNodes // a step for each node
 	}
 	if step == ncclenv.OneNode && c.span == ncclenv.ManyNodes {
@@ -154,20 +163,22 @@ func (c *check) spanOf(command shell.Command) ncclenv.Span {
 func (c *check) checkExport(command shell.Command, span ncclenv.Span) {
 	options, isSrun := srunOptions(command)
 	list, given := shell.Option(options, "--export")
-	origin := "srun has --export=" + list
-	if !given && !strings.Contains(c.text, "SLURM_EXPORT_ENV") {
-		list, given = shell.Option(c.options, "--export")
-		origin = "srun inherits the script's --export=" + list
+	origin := "srun has --export="
+	if !given {
+		list, given, origin = c.export, c.inherits, "srun inherits the script's --export="
+	}
+	if !isSrun || !given || !shell.Known(list) {
+		return
 	}
 	passed := strings.Split(list, ",")
-	if !isSrun || !given || !shell.Known(list) || strings.EqualFold(passed[0], "ALL") || slices.Contains(passed, "ALL") {
+	if strings.EqualFold(passed[0], "ALL") || slices.Contains(passed, "ALL") {
 		return
 	}
 	lost := slices.DeleteFunc(slices.Sorted(maps.Keys(command.Settings)), func(name string) bool {
 		return !ncclenv.ChoosesNetwork(name) || slices.ContainsFunc(passed, func(item string) bool { return item == name || strings.HasPrefix(item, name+"=") })
 	})
 	if len(lost) > 0 {
-		c.found.AddAt(command.Place, span.Lesser(), code.EnvMisplaced, finding.Names(lost), origin+", so the ranks do not get this.", "Give srun --export=ALL.")
+		c.found.AddAt(command.Place, span.Lesser(), code.EnvMisplaced, finding.Names(lost), origin+list+", so the ranks do not get this.", "Give srun --export=ALL.")
 	}
 }
 

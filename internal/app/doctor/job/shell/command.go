@@ -70,8 +70,7 @@ func (f *follower) call(call *syntax.CallExpr, redirects []*syntax.Redirect) {
 		for _, field := range fields {
 			args, words = append(args, field), append(words, word)
 		}
-		if f.steps += len(fields) / 16; f.steps > maxSteps {
-			f.err = errTooLong
+		if !f.spend(argumentWork * len(fields)) {
 			return
 		}
 	}
@@ -165,13 +164,14 @@ func (f *follower) run(args []string, words []*syntax.Word, redirects []*syntax.
 	}
 	c.Wraps = f.commands > before
 	switch {
-	case len(f.Commands) == maxCommands:
-		f.err = errTooLong
+	case len(f.Commands) >= maxCommands:
+		f.err = ErrTooLong
 	case c.launches():
 		if f.last != nil && c.Wraps {
-			f.Commands = append(f.Commands, *f.last)
+			f.keep(*f.last)
 		}
-		f.Commands, f.last = append(f.Commands, c), nil
+		f.keep(c)
+		f.last = nil
 	case !c.Wraps:
 		f.last = &c
 	}
@@ -195,6 +195,10 @@ func ScriptIndex(args []string) int {
 
 // nested follows a script that is an argument. One that is no valid shell is left alone.
 func (f *follower) nested(text string, word *syntax.Word) {
+	// The parser takes hundreds of bytes for a command, however short.
+	if !f.spend(argumentWork * len(text)) {
+		return
+	}
 	parsed, err := parse(text)
 	if err != nil {
 		return
@@ -224,7 +228,7 @@ func (f *follower) command(at finding.Place, args []string) Command {
 	c := Command{Place: at, Args: args, Settings: ncclenv.Settings{}, Branches: map[string][]ncclenv.Setting{}, Memlock: f.memlock}
 	for name, v := range f.variables {
 		switch {
-		case !v.exported || !ncclenv.Concerns(name):
+		case !v.exported || !f.spend(argumentWork+len(name)/4) || !ncclenv.Concerns(name):
 		case v.branches != nil:
 			c.Branches[name] = slices.DeleteFunc(slices.Clone(v.branches), func(s ncclenv.Setting) bool { return !Known(s.Value) })
 		case Known(v.Value):

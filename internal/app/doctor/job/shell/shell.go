@@ -3,7 +3,6 @@
 package shell
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -14,18 +13,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/doctor/ncclenv"
 )
 
-// MaxSize is Slurm's own default limit on a script.
-const MaxSize = 4 << 20
-
-const (
-	// Functions that call each other can take any number of steps.
-	maxSteps     = 50_000
-	maxDepth     = 100
-	maxVariables = 2_000
-	maxBranches  = 16
-)
-
-var errTooLong = errors.New("it has too many commands or variables to follow, or functions that call themselves")
+const maxBranches = 16
 
 // A Script is what would happen.
 type Script struct {
@@ -103,17 +91,19 @@ type follower struct {
 
 	exportAll, conditional, exited, returned bool
 	steps, depth                             int
+	work, allowedWork                        int
 	err                                      error
 }
 
 // Follow reads a script that starts at a line of a file, with some variables already exported.
-func Follow(start finding.Place, text string, environment ncclenv.Settings) (Script, error) {
+func (b *Budget) Follow(start finding.Place, text string, environment ncclenv.Settings) (Script, error) {
 	if len(text) > MaxSize {
-		return Script{}, errTooLong
+		return Script{}, ErrTooLong
 	}
 	f := &follower{
 		file: start.File, variables: map[string]variable{}, functions: map[string]*syntax.Stmt{}, expanded: map[string]bool{},
-		lineOf: func(pos syntax.Pos) int { return start.Line + int(pos.Line()) - 1 },
+		lineOf:      func(pos syntax.Pos) int { return start.Line + int(pos.Line()) - 1 },
+		allowedWork: b.allowance(text),
 	}
 	for name, setting := range environment {
 		f.variables[name] = variable{Setting: setting, exported: true}
@@ -130,6 +120,7 @@ func Follow(start finding.Place, text string, environment ncclenv.Settings) (Scr
 	}
 	f.statements(parsed.Stmts)
 	f.finish(start)
+	b.charge(text, f.work)
 	return f.Script, f.err
 }
 
@@ -143,9 +134,9 @@ func parse(text string) (*syntax.File, error) {
 
 func (f *follower) finish(start finding.Place) {
 	if f.last != nil {
-		f.Commands = append(f.Commands, *f.last)
+		f.keep(*f.last)
 	} else if f.commands == 0 { // it is meant to be sourced
-		f.Commands = append(f.Commands, f.command(start, nil))
+		f.keep(f.command(start, nil))
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.variables)) {
 		switch v := f.variables[name]; {
@@ -164,7 +155,9 @@ func (f *follower) place(node syntax.Node) finding.Place {
 
 func (f *follower) statements(list []*syntax.Stmt) {
 	for _, s := range list {
-		f.statement(s)
+		if f.statement(s); f.err != nil {
+			return
+		}
 	}
 }
 
@@ -172,10 +165,10 @@ func (f *follower) statement(s *syntax.Stmt) {
 	f.depth++
 	defer func() { f.depth-- }()
 	if f.steps++; f.steps > maxSteps || f.depth > maxDepth || len(f.variables) > maxVariables {
-		f.err = errTooLong
+		f.err = ErrTooLong
 	}
 	switch {
-	case f.err != nil || f.exited || f.returned:
+	case !f.spend(statementWork+len(s.Redirs)) || f.exited || f.returned:
 	case s.Background:
 		f.apart(func() { f.compound(s) })
 	default:
@@ -206,17 +199,19 @@ func (f *follower) compound(s *syntax.Stmt) {
 		f.apart(func() { f.statements(cmd.Stmts) })
 	case *syntax.IfClause:
 		for clause := cmd; clause != nil; clause = clause.Else {
+			f.spend(1)
 			f.branch(clause != cmd, clause.Cond...)
 			f.branch(true, clause.Then...)
 		}
 	case *syntax.CaseClause:
+		f.spend(len(cmd.Items))
 		for _, item := range cmd.Items {
 			f.branch(true, item.Stmts...)
 		}
 	case *syntax.WhileClause:
 		f.branch(false, slices.Concat(cmd.Cond, cmd.Do)...)
 	case *syntax.ForClause:
-		if loop, ok := cmd.Loop.(*syntax.WordIter); ok {
+		if loop, ok := cmd.Loop.(*syntax.WordIter); ok && f.spendOn(loop.Name.Value) {
 			delete(f.variables, loop.Name.Value)
 		}
 		f.branch(false, cmd.Do...)
@@ -225,7 +220,7 @@ func (f *follower) compound(s *syntax.Stmt) {
 			f.statement(cmd.Stmt)
 		}
 	case *syntax.FuncDecl:
-		if cmd.Name != nil {
+		if cmd.Name != nil && f.spendOn(cmd.Name.Value) {
 			f.functions[cmd.Name.Value] = cmd.Body
 		}
 	}
@@ -265,7 +260,7 @@ func (f *follower) function(body *syntax.Stmt) {
 // apart follows another process, whose changes do not come back.
 func (f *follower) apart(follow func()) {
 	variables, memlock, lineOf, exportAll := maps.Clone(f.variables), f.memlock, f.lineOf, f.exportAll
-	f.steps += len(variables) / 16 // the copy is work too
+	f.spend(len(variables))
 	follow()
 	f.variables, f.memlock, f.lineOf, f.exportAll = variables, memlock, lineOf, exportAll
 	f.exited, f.returned = false, false

@@ -20,9 +20,12 @@ const (
 )
 
 // Known reports whether all of an argument is.
-func Known(text string) bool { return !strings.Contains(text, unknown) }
+func Known(text string) bool { return len(text) <= maxValue && !strings.Contains(text, unknown) }
 
 func (f *follower) set(name, value string, at finding.Place, export bool) {
+	if !f.spendOn(name) {
+		return
+	}
 	old, existed := f.variables[name]
 	v := variable{Setting: ncclenv.Setting{Value: value, Place: at}, exported: export || old.exported || f.exportAll, after: f.commands}
 	if f.conditional {
@@ -51,6 +54,7 @@ func (f *follower) assign(a *syntax.Assign, export bool) {
 	}
 	if a.Append {
 		value = f.lookUp(a.Name.Value) + value
+		f.spendOn(value)
 	}
 	if a.Index != nil || len(value) > maxValue {
 		value = unknown
@@ -61,6 +65,9 @@ func (f *follower) assign(a *syntax.Assign, export bool) {
 func (f *follower) declare(d *syntax.DeclClause) {
 	export, unexport := d.Variant.Value == "export", false
 	for i, a := range d.Args {
+		if a.Name != nil && !f.spendOn(a.Name.Value) {
+			return
+		}
 		if a.Name != nil && d.Variant.Value == "local" {
 			f.shadow(a.Name.Value)
 		}
@@ -125,7 +132,7 @@ func (f *follower) lookUp(name string) string {
 }
 
 func (f *follower) expand(word *syntax.Word) string {
-	if word == nil {
+	if !f.spend(1) || word == nil {
 		return ""
 	}
 	return f.expandParts(word.Parts, false)
@@ -137,35 +144,41 @@ var (
 )
 
 func (f *follower) expandParts(parts []syntax.WordPart, quoted bool) string {
+	if !f.spend(len(parts)) { // all of them, as splits looks at those past maxValue too
+		return unknown
+	}
 	var text strings.Builder
 	for _, part := range parts {
-		switch part := part.(type) {
-		case *syntax.Lit:
-			if quoted {
-				text.WriteString(quotedEscapes.Replace(part.Value))
-			} else {
-				text.WriteString(bareEscapes.Replace(part.Value))
-			}
-		case *syntax.SglQuoted:
-			text.WriteString(part.Value)
-		case *syntax.DblQuoted:
-			text.WriteString(f.expandParts(part.Parts, true))
-		case *syntax.ParamExp:
-			text.WriteString(f.expandParameter(part))
-		default:
-			text.WriteString(unknown)
-		}
-		if text.Len() > maxValue {
+		piece := f.expandPart(part, quoted)
+		if !f.spendOn(piece) || text.Len()+len(piece) > maxValue {
 			return unknown
 		}
+		text.WriteString(piece)
 	}
-	f.steps += text.Len() >> 10
 	return text.String()
+}
+
+func (f *follower) expandPart(part syntax.WordPart, quoted bool) string {
+	switch part := part.(type) {
+	case *syntax.Lit:
+		f.spendOn(part.Value) // which escapes may shrink to nothing
+		if quoted {
+			return quotedEscapes.Replace(part.Value)
+		}
+		return bareEscapes.Replace(part.Value)
+	case *syntax.SglQuoted:
+		return part.Value
+	case *syntax.DblQuoted:
+		return f.expandParts(part.Parts, true)
+	case *syntax.ParamExp:
+		return f.expandParameter(part)
+	}
+	return unknown
 }
 
 // expandParameter takes a default as the value: it is what the script gives unless told otherwise.
 func (f *follower) expandParameter(p *syntax.ParamExp) string {
-	if p.Param == nil {
+	if p.Param == nil || !f.spendOn(p.Param.Value) {
 		return unknown
 	}
 	name := p.Param.Value
