@@ -54,9 +54,19 @@ func TestEveryPeerOfACrowdSeesTheEnd(t *testing.T) {
 	for i := range crowd {
 		clients[i], servers[i] = dial(t, cfg, ln.Addr().String()), accept(t, ln)
 	}
+	closeAtOnce(clients)
+	defer closeAtOnce(servers)
+	for i, c := range servers {
+		if err := ending(t, c); !errors.Is(err, io.EOF) {
+			t.Fatalf("peer %d got %v, want io.EOF", i, err)
+		}
+	}
+}
+
+func closeAtOnce(conns []*verbena.Conn) {
 	var closers sync.WaitGroup
 	start := make(chan struct{})
-	for _, c := range clients {
+	for _, c := range conns {
 		closers.Go(func() {
 			<-start
 			_ = c.Close()
@@ -64,9 +74,4 @@ func TestEveryPeerOfACrowdSeesTheEnd(t *testing.T) {
 	}
 	close(start)
 	closers.Wait()
-	for i, c := range servers {
-		if err := ending(t, c); !errors.Is(err, io.EOF) {
-			t.Fatalf("peer %d got %v, want io.EOF", i, err)
-		}
-	}
 }

@@ -38,10 +38,15 @@
 // # Endings
 //
 // Any failed operation ends its connection, and all outstanding work fails with
-// the same error. [io.EOF] means that the peer disconnected or exited. Hardware
-// cannot tell those apart, so a protocol should send its own end marker. A peer
-// that goes silent gives [ErrTimeout] after [Config.PeerTimeout], also on an
-// idle connection.
+// the same error. [io.EOF] means that the peer closed the connection and that all it
+// sent has arrived. A peer that gave up on some of it gives [io.ErrUnexpectedEOF].
+// A peer that goes silent gives [ErrTimeout] after [Config.PeerTimeout], also on an
+// idle connection, and sooner if it is known to have exited or restarted.
+//
+// An RDMA device's connection manager has only one way to disconnect, which the
+// kernel also uses for a process that exits. So where either end is a device, io.EOF
+// can mean any of these, and a protocol needs its own end marker. Packages stream
+// and ring have one.
 //
 // # iWARP
 //

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -71,6 +72,22 @@ func TestServerKilledInMidRun(t *testing.T) {
 			serve.Kill()
 			wantOneLineFailure(t, running.Wait(t), "answer")
 		})
+	}
+}
+
+// Linux sends one host one ICMP message a second, and the old connections' packets draw it.
+func TestDialAfterTheServerWasKilled(t *testing.T) {
+	client, server := lab.Host(t), lab.Host(t)
+	serve := startServer(t, server, soft(t, "serve"))
+	redial := testlab.Cmd(lab.Build(t, "./interop/testdata/redial"), server.IPv4.String())
+	running := client.Start(t, redial.WithTimeout(hangTime))
+	running.WaitLine(t, "connected")
+	serve.Kill()
+	serve.Wait(t)
+	running.Signal(syscall.SIGINT)
+	out := running.Wait(t).Stdout
+	if !strings.Contains(out, "nothing is listening") || strings.Contains(out, "firewall") {
+		t.Errorf("the second dial's error is %q, want a plain refusal", out)
 	}
 }
 

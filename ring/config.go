@@ -39,7 +39,7 @@ type Config struct {
 	// SendMemory and RecvMemory, if set, hold the slots in place of Go's memory.
 	SendMemory, RecvMemory Memory
 
-	// RDMA chooses the provider and device, and its PeerTimeout is how long a dead
+	// RDMA chooses the provider and device, and its PeerTimeout is how long a silent
 	// peer goes unnoticed. A ring needs SendDepth, RecvDepth, MaxMessage, Domain, Queue
 	// and Setup for itself, so leave those unset.
 	RDMA verbena.Config

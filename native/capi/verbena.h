@@ -50,7 +50,7 @@ enum {
 	VERBENA_ERR_TIMEOUT = -6,         /* timeout_us has passed, and nothing is lost */
 	VERBENA_ERR_CANCELED = -7,        /* cancel was triggered, and nothing is lost */
 	VERBENA_ERR_END = -8,             /* the peer closed its ring; or its connection, or exited */
-	VERBENA_ERR_PEER_LOST = -9,       /* it is silent, or exited without closing its ring */
+	VERBENA_ERR_PEER_LOST = -9,       /* it is silent or gone, or gave up on what it had sent */
 	VERBENA_ERR_REFUSED = -10,        /* nothing listens at the address */
 	VERBENA_ERR_REJECTED = -11,       /* the listener turned the connection down */
 	VERBENA_ERR_ADDR_IN_USE = -12,    /* another program holds the port */
@@ -73,10 +73,11 @@ typedef verbena_handle verbena_ring_listener, verbena_ring, verbena_gpu, verbena
 /*
  * Closes a handle of any kind. It is then gone whatever the result, except VERBENA_ERR_BUSY.
  *
- * A connection or ring first delivers what was sent, waiting for the peer's timeout at most (a
- * ring, twice that), and fails if something may not have arrived. What a listener accepted
- * stays open, and the waits that use a verbena_cancel go on. A region is busy during an
- * operation, and a GPU while it has regions or rings.
+ * A connection or ring first delivers what was sent, for as long as the peer keeps taking it. It
+ * gives up when the peer has taken nothing for the peer's timeout, and fails if something may
+ * not have arrived. What a listener accepted stays open, and the waits that use a
+ * verbena_cancel go on. A region is busy during an operation, and a GPU while it has regions
+ * or rings.
  */
 int verbena_close(verbena_handle handle);
 

@@ -33,7 +33,7 @@ public enum ErrorCode
     Canceled = -7,
     /// <summary>The peer closed its ring; or closed its connection, or exited.</summary>
     End = -8,
-    /// <summary>The peer is silent, or exited without closing its ring.</summary>
+    /// <summary>The peer is silent or gone, or gave up on what it had sent.</summary>
     PeerLost = -9,
     /// <summary>Nothing listens at the address.</summary>
     Refused = -10,
