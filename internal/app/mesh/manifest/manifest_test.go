@@ -50,3 +50,11 @@ func TestArgumentsReachMeshAsTheyAre(t *testing.T) {
 		t.Errorf("the kubelet would expand an argument of:\n%s", job)
 	}
 }
+
+func TestEveryJobGivesItsRanksAToken(t *testing.T) {
+	for _, job := range []Job{{Nodes: 2}, {Nodes: 2, Image: "i"}} {
+		if text, err := job.Text(); err != nil || !strings.Contains(string(text), "VERBENA_TOKEN") {
+			t.Errorf("got %v and:\n%s", err, text)
+		}
+	}
+}

@@ -45,7 +45,9 @@ func (j Job) sbatch() ([]byte, error) {
 		command = slices.Concat(command, []string{"--mpi=pmix"}, j.allReduce())
 	} else {
 		option("ntasks-per-node", 1)
-		script.WriteString("#SBATCH --no-kill\n\n# A node that fails is a finding, and must not end the job.\n")
+		script.WriteString("#SBATCH --no-kill\n\n# Only those who know this can take a rank's place.\n" +
+			`export VERBENA_TOKEN="${VERBENA_TOKEN:-$(head -c 18 /dev/urandom | base64)}"` +
+			"\n\n# A node that fails is a finding, and must not end the job.\n")
 		command = slices.Concat(command, []string{"--no-kill", "--kill-on-bad-exit=0", "--wait=0", "verbena", "mesh", "--provider", "verbs"}, j.Args)
 	}
 	line, err := shellLine(command)
