@@ -31,7 +31,8 @@ firewall must let in UDP %d, UDP 4791 and TCP %[1]d.
 RDMA has no authentication, so only loopback, private and on-link addresses are
 served unless --allow names others. A request above a limit is refused, and the
 client is told why. Each connection counts %[2]v towards --max-memory, on top
-of the buffers that it asks for.
+of the buffers that it asks for. Clients never get more than this process may
+have under its cgroup, its ulimits and the machine's available memory.
 
 With --token it also takes orders from 'verbena mesh --hosts', to measure the path
 to other servers that have the same token.`, verbena.DefaultPort, serve.ConnectionOverhead),
@@ -98,7 +99,6 @@ func runServe(cmd *cobra.Command, cfg verbena.Config, f *serveFlags) error {
 	if !f.quiet {
 		f.Log = newLog(cmd.ErrOrStderr())
 	}
-	f.Limits.ApplyToRuntime()
 	server, err := serve.Listen(cfg, f.listen, f.Options)
 	if err != nil {
 		return err

@@ -2,7 +2,6 @@ package serve
 
 import (
 	"fmt"
-	"runtime/debug"
 	"sync"
 
 	"github.com/verbena-rdma/verbena"
@@ -13,7 +12,7 @@ import (
 type Limits struct {
 	Connections int
 	Size        size.Bytes // of one request for memory
-	Memory      size.Bytes // of all connections together
+	Memory      size.Bytes // of all connections together; less if the process may not have that much
 }
 
 // DefaultLimits lie above real use: 10,000 connections, or messages of 1 GiB both ways.
@@ -22,16 +21,6 @@ var DefaultLimits = Limits{Connections: 16384, Size: 4 * size.GiB, Memory: 8 * s
 // ConnectionOverhead is counted against Limits.Memory for each connection: its
 // message pools (80 KiB), queues and goroutine.
 const ConnectionOverhead size.Bytes = 128 * size.KiB
-
-// ownMemory is room for the program itself, beside Limits.Memory.
-const ownMemory = 64 * size.MiB
-
-// ApplyToRuntime tells Go's collector of the memory limit, for the whole process.
-// Otherwise the buffers of clients that have left pile up to twice the limit and more.
-func (l Limits) ApplyToRuntime() {
-	fromEnvironment := debug.SetMemoryLimit(-1) // GOMEMLIMIT, if it is set
-	debug.SetMemoryLimit(min(int64(l.Memory), fromEnvironment-ownMemory) + ownMemory)
-}
 
 // refusef returns an error that reaches the client. A rejection has room for 148 bytes.
 func refusef(format string, args ...any) error {
@@ -45,6 +34,7 @@ type ledger struct {
 	mu          sync.Mutex
 	connections int
 	memory      size.Bytes
+	ceiling     *ceiling // nil leaves only the limits
 }
 
 // An account is one connection's part of a ledger.
@@ -91,6 +81,9 @@ func (a *account) charge(amount size.Bytes) error {
 	if free := l.limits.Memory - l.memory; amount > free {
 		return refusef("this needs %s of memory, and the server has %s left of %s; try later, or raise its --max-memory",
 			amount.Rounded(), free.Rounded(), l.limits.Memory.Rounded())
+	}
+	if err := l.ceiling.check(l.memory, amount); err != nil {
+		return err
 	}
 	l.memory += amount
 	a.memory += amount

@@ -3,7 +3,6 @@ package serve
 import (
 	"errors"
 	"math"
-	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -74,15 +73,5 @@ func TestDefaultsAllowRealUse(t *testing.T) {
 	openAccount(t, l, 2*size.GiB+size.MiB) // 1 GiB messages, both ways
 	for range 10000 {
 		openAccount(t, l, 256*size.KiB)
-	}
-}
-
-func TestApplyToRuntimeOnlyLowersTheLimit(t *testing.T) {
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(math.MaxInt64))
-	for _, memory := range []size.Bytes{math.MaxInt64, size.GiB, 2 * size.GiB} {
-		Limits{Memory: memory}.ApplyToRuntime()
-	}
-	if got := debug.SetMemoryLimit(-1); got != size.GiB+ownMemory {
-		t.Errorf("the runtime's limit is %v", size.Bytes(got))
 	}
 }

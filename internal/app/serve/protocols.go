@@ -40,7 +40,10 @@ func (s *Server) tcpProtocols() []tcpProtocol {
 	acceptBench := func(_ context.Context, conn net.Conn, reserve func(int64) error) (func() error, error) {
 		return bench.AcceptTCP(s.cfg, conn, reserve)
 	}
-	acceptMesh := func(ctx context.Context, conn net.Conn, _ func(int64) error) (func() error, error) {
+	acceptMesh := func(ctx context.Context, conn net.Conn, reserve func(int64) error) (func() error, error) {
+		if err := reserve(agent.LinkMemory); err != nil {
+			return nil, err
+		}
 		return s.mesh.AcceptTCP(ctx, conn, s.token)
 	}
 	return []tcpProtocol{

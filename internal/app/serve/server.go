@@ -18,6 +18,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
 	"github.com/verbena-rdma/verbena/internal/app/termtext"
 	"github.com/verbena-rdma/verbena/internal/host"
+	"github.com/verbena-rdma/verbena/internal/memlimit"
 )
 
 // Options say whom a server serves, and how much.
@@ -60,9 +61,12 @@ type Server struct {
 }
 
 // Listen starts to take connections at address, also on TCP. It sets cfg's Setup
-// hook and queue depths, and needs its Warn. Serve must follow.
+// hook and queue depths, and needs its Warn. It also sets the memory limit of Go's
+// collector. Serve must follow.
 func Listen(cfg verbena.Config, address string, opts Options) (*Server, error) {
 	s := newServer(opts)
+	s.ledger.ceiling = &ceiling{available: memlimit.Available, onRise: opts.Limits.tellCollector}
+	s.ledger.ceiling.measure()
 	if opts.Metrics != "" {
 		if err := s.listenForScrapers(opts.Metrics); err != nil {
 			return nil, err

@@ -22,6 +22,10 @@ const (
 	leastAbsence    = 2 * time.Second // a busy machine may hold a process up for less
 )
 
+// LinkMemory is what a peer can make a link hold, even before it has proved the token:
+// a message as it grows, and TLS's buffers.
+const LinkMemory = 2 * maxMessage
+
 // Why a link ends, other than by Close.
 var (
 	ErrGone = errors.New("its connection closed")
