@@ -66,6 +66,7 @@ linters:
             - sync/atomic$
             - github.com/verbena-rdma/verbena/internal/roce
             - github.com/verbena-rdma/verbena/internal/crc
+            - github.com/verbena-rdma/verbena/internal/dma
             - github.com/verbena-rdma/verbena/internal/fifo
             - github.com/verbena-rdma/verbena/internal/mono
           deny:
@@ -80,8 +81,13 @@ linters:
 
         foundations:
           list-mode: strict
-          files: ["**/internal/{udp,crc,fifo,memlimit,mono,spin}/**", "!$test"]
-          allow: [$gostd, golang.org/x/, github.com/verbena-rdma/verbena/internal/mono]
+          files: ["**/internal/{udp,crc,dma,fifo,memlimit,mono,spin}/**", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/
+            - github.com/verbena-rdma/verbena/internal/crc
+            - github.com/verbena-rdma/verbena/internal/dma
+            - github.com/verbena-rdma/verbena/internal/mono
 
         host:
           list-mode: strict
@@ -100,6 +106,7 @@ linters:
             - github.com/verbena-rdma/verbena/internal/udp
             - github.com/verbena-rdma/verbena/internal/tcpshare
             - github.com/verbena-rdma/verbena/internal/host$
+            - github.com/verbena-rdma/verbena/internal/dma
             - github.com/verbena-rdma/verbena/internal/fifo
             - github.com/verbena-rdma/verbena/internal/mono
             - github.com/verbena-rdma/verbena/internal/spin
@@ -115,7 +122,9 @@ linters:
             - github.com/verbena-rdma/verbena/internal/hostport
             - github.com/verbena-rdma/verbena/internal/roce/work$ # the provider contract's requests and completions
             - github.com/verbena-rdma/verbena/internal/host$
+            - github.com/verbena-rdma/verbena/internal/dma
             - github.com/verbena-rdma/verbena/internal/fifo
+            - github.com/verbena-rdma/verbena/internal/memlimit
             - github.com/verbena-rdma/verbena/internal/mono
             - github.com/verbena-rdma/verbena/internal/spin
 

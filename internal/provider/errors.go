@@ -50,10 +50,14 @@ func Explain(status work.Status, link Link) error {
 	case work.RNRRetryExceeded:
 		return fmt.Errorf("%w: %s has no receive posted; it must post one before each send", ErrTimeout, link.Remote)
 	case work.RemoteAccess:
-		return fmt.Errorf("%w by %s: the key, range or rights are wrong, or the region was closed; "+
+		return fmt.Errorf("%w by %s: the key, range or rights are wrong, or the region was closed or unmapped; "+
 			"use what the peer's Conn.Remote returned, on that connection", ErrAccess, link.Remote)
 	case work.LocalAccess:
-		return fmt.Errorf("%w to %s: it used a wrong key, range or right; no memory was touched", ErrAccess, link.Remote)
+		return fmt.Errorf("%w to %s: it used a wrong key, range or right, and no memory was touched; "+
+			"or the region's memory is no longer mapped", ErrAccess, link.Remote)
+	case work.LocalProtection:
+		return fmt.Errorf("%w: %s on the connection to %s: an operation's own memory was unmapped, protected or "+
+			"truncated; keep a mapping as it is until its region is closed", ErrProtocol, status, link.Remote)
 	case work.LocalLength:
 		return fmt.Errorf("%w: %s sent more than the posted receive holds; "+
 			"post larger receives, or use one MaxMessage at both ends", ErrTooLarge, link.Remote)

@@ -34,8 +34,11 @@ func (s *portableSocket) sendDatagram(t *Train) error {
 		control = s.source.controlFor(t.Src, index)
 	}
 	s.setTOS(t.TOS)
-	data := t.joined(&s.scratch)
-	_, _, err := s.conn.WriteMsgUDPAddrPort(data, control, t.Dst)
+	data, err := t.joined(&s.scratch)
+	if err != nil {
+		return err
+	}
+	_, _, err = s.conn.WriteMsgUDPAddrPort(data, control, t.Dst)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		// The deadline also passes while a goroutine waits for a CPU, and
 		// package net then does not even try.

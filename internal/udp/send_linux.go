@@ -90,7 +90,11 @@ func (s *tunedSocket) describe(trains []Train) (n int, err error) {
 		first := b.used
 		// There is one scratch buffer, so only the first train may use it.
 		if n == 0 && (size <= smallTrain || len(t.Parts) > maxVectors) {
-			b.addVector(t.joined(&b.scratch))
+			data, err := t.joined(&b.scratch)
+			if err != nil {
+				return n, err
+			}
+			b.addVector(data)
 		} else {
 			for _, p := range t.Parts {
 				b.addVector(p)

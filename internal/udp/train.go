@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"syscall"
+
+	"github.com/verbena-rdma/verbena/internal/dma"
 )
 
 var errLongTrain = errors.New("the train has too many datagrams or bytes")
@@ -34,15 +37,16 @@ func (t *Train) check(local netip.Addr, size, maxSegments int) error {
 	return nil
 }
 
-// joined returns t's bytes in one piece, copied to scratch if there are several.
-func (t *Train) joined(scratch *[]byte) []byte {
+// joined returns t's bytes in one piece, copied to scratch if there are several. Like
+// the kernel, it gives EFAULT for a part that is no longer mapped.
+func (t *Train) joined(scratch *[]byte) ([]byte, error) {
 	if len(t.Parts) == 1 {
-		return t.Parts[0]
+		return t.Parts[0], nil
 	}
-	b := (*scratch)[:0]
-	for _, p := range t.Parts {
-		b = append(b, p...)
+	b, ok := dma.Append((*scratch)[:0], t.Parts...)
+	if !ok {
+		return nil, syscall.EFAULT
 	}
 	*scratch = b
-	return b
+	return b, nil
 }

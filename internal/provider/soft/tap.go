@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/verbena-rdma/verbena/internal/dma"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 )
 
@@ -73,9 +74,9 @@ func (ts *taps) showPacket(flow *wire.Flow, payload []byte, id uint16) {
 func (ts *taps) showTrain(t *wire.Train) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	ts.joined = ts.joined[:0]
-	for _, part := range t.Parts {
-		ts.joined = append(ts.joined, part...)
+	var ok bool
+	if ts.joined, ok = dma.Append(ts.joined[:0], t.Parts...); !ok {
+		return // a borrowed payload has vanished since it was sent
 	}
 	var id uint16
 	for payload := range slices.Chunk(ts.joined, t.Stride) {

@@ -3,9 +3,9 @@ package soft
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"sync"
 
+	"github.com/verbena-rdma/verbena/internal/dma"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
@@ -161,13 +161,16 @@ func (qp *QP) addDatagram(e *engine, r *Send) (size int, status work.Status) {
 	if len(parts) == 1 {
 		p.Payload = parts[0]
 	} else {
-		d.gathered = slices.Grow(d.gathered[:0], size)
-		for _, part := range parts {
-			d.gathered = append(d.gathered, part...)
+		var ok bool
+		if d.gathered, ok = dma.Append(d.gathered[:0], parts...); !ok {
+			return 0, work.LocalProtection
 		}
 		p.Payload = d.gathered
 	}
 	for !e.out.AddCopy(&d.flow, qp.number, &p) {
+		if e.out.Unreadable() {
+			return 0, work.LocalProtection
+		}
 		e.flush()
 	}
 	e.stats.PacketsSent++

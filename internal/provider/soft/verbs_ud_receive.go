@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/verbena-rdma/verbena/internal/dma"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
@@ -132,7 +133,7 @@ func (d *datagrams) receive(e *engine, p *wire.Packet) bool {
 	}
 	qp.cfg.RecvCQ.add(done)
 	// A datagram that is too long is its sender's fault, and anybody may send one.
-	if fault != work.Success {
+	if fault != work.Success || done.Status == work.LocalProtection {
 		d.failLocked()
 	}
 	return true
@@ -150,7 +151,11 @@ func fillReceive(done *work.Completion, memory [][]byte, from *wire.Flow, p *wir
 	grh := from.GRH(p)
 	for _, data := range [][]byte{grh[:], p.Payload} {
 		for len(data) > 0 {
-			n := copy(memory[0], data)
+			n := min(len(memory[0]), len(data))
+			if !dma.Place(memory[0], data[:n]) {
+				done.Status = work.LocalProtection
+				return
+			}
 			if data, memory[0] = data[n:], memory[0][n:]; len(memory[0]) == 0 {
 				memory = memory[1:]
 			}

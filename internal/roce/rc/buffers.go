@@ -1,9 +1,6 @@
 package rc
 
-import (
-	"slices"
-	"sync/atomic"
-)
+import "github.com/verbena-rdma/verbena/internal/dma"
 
 // buffers is the scatter/gather list of one piece of work.
 type buffers struct {
@@ -36,9 +33,14 @@ func (b *buffers) release(spare *spareLists) {
 	}
 }
 
-// ownCopy replaces the memory with a copy of it.
-func (b *buffers) ownCopy() {
-	b.head, b.tail = slices.Concat(append([][]byte{b.head}, b.tail...)...), nil
+// ownCopy replaces the memory with a copy of it, and reports whether it could be read.
+func (b *buffers) ownCopy() bool {
+	own := make([]byte, b.length)
+	if !b.copyOut(own, 0) {
+		return false
+	}
+	b.head, b.tail = own, nil
+	return true
 }
 
 // from returns the rest of the segment that holds offset, which is below length.
@@ -52,7 +54,7 @@ func (b *buffers) from(offset int) []byte {
 }
 
 // gather returns n bytes from offset: in place if one segment has them all, and
-// otherwise copied into scratch.
+// otherwise copied into scratch. It returns nil if they cannot be read for that.
 func (b *buffers) gather(offset, n int, scratch []byte) (data []byte, inPlace bool) {
 	if n == 0 {
 		return nil, true
@@ -60,24 +62,34 @@ func (b *buffers) gather(offset, n int, scratch []byte) (data []byte, inPlace bo
 	if segment := b.from(offset); len(segment) >= n {
 		return segment[:n], true
 	}
-	for done := 0; done < n; {
-		done += copy(scratch[done:n], b.from(offset+done))
+	if !b.copyOut(scratch[:n], offset) {
+		return nil, false
 	}
 	return scratch[:n], false
 }
 
-func (b *buffers) scatter(offset int, data []byte) {
-	for len(data) > 0 {
-		n := copy(b.from(offset), data)
-		offset, data = offset+n, data[n:]
+// copyOut fills dst from offset on, and reports whether the memory could be read.
+func (b *buffers) copyOut(dst []byte, offset int) bool {
+	for len(dst) > 0 {
+		segment := b.from(offset)
+		n := min(len(segment), len(dst))
+		if !dma.Copy(dst, segment[:n]) {
+			return false
+		}
+		offset, dst = offset+n, dst[n:]
 	}
+	return true
 }
 
-// placeLast copies the end of a WRITE. Programs poll the last byte to learn that
-// the rest has landed, so it must become visible after all the others.
-func placeLast(dst, src []byte, barrier *atomic.Uint32) {
-	last := len(src) - 1
-	copy(dst, src[:last])
-	barrier.Add(1)
-	dst[last] = src[last]
+// scatter places data from offset on, and reports whether the memory could be written.
+func (b *buffers) scatter(offset int, data []byte) bool {
+	for len(data) > 0 {
+		segment := b.from(offset)
+		n := min(len(segment), len(data))
+		if !dma.Place(segment, data[:n]) {
+			return false
+		}
+		offset, data = offset+n, data[n:]
+	}
+	return true
 }

@@ -177,11 +177,9 @@ func (qp *QP) PostRecv(id uint64, segments [][]byte, fault work.Status) {
 // peer that it arrived. Any other fails, and the queue pair with it.
 func (qp *QP) WithdrawSend(i int) {
 	op := qp.req.queue.At(i)
-	if op.Op.Fetches() || op.end > qp.req.sent {
+	if op.Op.Fetches() || op.end > qp.req.sent || !op.ownCopy() {
 		qp.req.fail(op.first, work.LocalProtection)
-		return
 	}
-	op.ownCopy()
 }
 
 // WithdrawReceive makes the oldest receive fail at its next packet.

@@ -1,9 +1,9 @@
 package rc
 
 import (
-	"sync/atomic"
 	"unsafe"
 
+	"github.com/verbena-rdma/verbena/internal/dma"
 	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
@@ -78,17 +78,15 @@ func (r *responder) runAtomic(answer *reply, p *wire.Packet) bool {
 		return false
 	}
 	word := (*uint64)(unsafe.Pointer(&memory[0]))
-	answer.atomic = true
 	if p.Op == wire.FetchAdd {
-		answer.old = atomic.AddUint64(word, p.Value) - p.Value
-		return true
+		answer.old, answer.atomic = dma.FetchAdd(word, p.Value)
+	} else {
+		answer.old, answer.atomic = dma.CompareSwap(word, p.Compare, p.Value)
 	}
-	for {
-		answer.old = atomic.LoadUint64(word)
-		if answer.old != p.Compare || atomic.CompareAndSwapUint64(word, p.Compare, p.Value) {
-			return true
-		}
+	if !answer.atomic {
+		r.refuse(wire.NAKRemoteAccess, work.LocalAccess)
 	}
+	return answer.atomic
 }
 
 // replay answers a duplicate. A READ is served again, perhaps from its middle. An
@@ -160,8 +158,18 @@ func (r *responder) fill(now mono.Time, out *wire.Batch) outcome {
 			return turnOver
 		case r.qp.pacer.limited && r.qp.mustWait(now):
 			return nothingMore
-		case r.buildReply(&p, a):
-		case a.next < a.fresh:
+		}
+		// The owner may be writing this memory. If that spoiled the ICRC once, a copy cannot.
+		repeat := a.next < a.fresh
+		flow := r.qp.link.flow(now)
+		if repeat && a.end == 1 { // perhaps for a probe, whose answer must get through
+			flow = &r.qp.link.lone
+		}
+		switch built := r.buildReply(&p, a); {
+		case built && r.qp.emit(out, flow, &p, !repeat):
+		case built && !out.Unreadable():
+			return batchFull
+		case repeat:
 			// The region may have been closed after a READ that succeeded, of which this
 			// is a late copy. Only a peer that still waits for it heeds the NAK.
 			if !r.qp.emit(out, &r.qp.link.lone, &wire.Packet{Op: wire.Ack, PSN: p.PSN, Syndrome: wire.NAKRemoteAccess}, true) {
@@ -173,15 +181,6 @@ func (r *responder) fill(now mono.Time, out *wire.Batch) outcome {
 			r.nextReply, r.expected = r.replies.Len(), p.PSN
 			r.refuse(wire.NAKRemoteAccess, work.LocalAccess)
 			return nothingMore
-		}
-		// The owner may be writing this memory. If that spoiled the ICRC once, a copy cannot.
-		repeat := a.next < a.fresh
-		flow := r.qp.link.flow(now)
-		if repeat && a.end == 1 { // perhaps for a probe, whose answer must get through
-			flow = &r.qp.link.lone
-		}
-		if !r.qp.emit(out, flow, &p, !repeat) {
-			return batchFull
 		}
 		if r.qp.pacer.limited {
 			r.qp.pay(now, &p)

@@ -1,6 +1,7 @@
 package rc
 
 import (
+	"github.com/verbena-rdma/verbena/internal/dma"
 	"github.com/verbena-rdma/verbena/internal/fifo"
 	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
@@ -127,14 +128,9 @@ func (r *responder) executeWrite(p *wire.Packet) bool {
 	// bad one touches nothing, and on every packet, as its region may be closed.
 	if left > 0 {
 		memory := r.qp.host.Resolve(r.key, r.addr+uint64(r.offset), left, work.RemoteWrite)
-		switch {
-		case memory == nil:
+		if memory == nil || !dma.Place(memory, p.Payload) {
 			r.refuse(wire.NAKRemoteAccess, work.LocalAccess)
 			return false
-		case last:
-			placeLast(memory, p.Payload, &r.qp.sched.barrier)
-		default:
-			copy(memory, p.Payload)
 		}
 	}
 	r.inside, r.offset = wire.IsWrite, r.offset+size
@@ -162,8 +158,10 @@ func (r *responder) executeSend(p *wire.Packet) bool {
 	case p.Op.Has(wire.HasInvalidate) && !r.qp.host.Invalidate(p.Imm):
 		into.verdict = work.LocalAccess
 		r.refuse(wire.NAKRemoteAccess, into.verdict)
+	case !into.scatter(int(r.offset), p.Payload):
+		into.verdict = work.LocalProtection
+		r.refuse(wire.NAKRemoteOperation, into.verdict)
 	default:
-		into.scatter(int(r.offset), p.Payload)
 		r.inside, r.offset = wire.IsSend, r.offset+uint32(len(p.Payload))
 		if p.Op.Has(wire.Ends) {
 			r.completeReceive(work.Recv, p)

@@ -74,15 +74,16 @@ func (r *requester) receiveData(now mono.Time, s seq, p *wire.Packet) {
 	}
 	op := r.queue.At(0)
 	offset := int(s-op.first) * r.unit
+	data := p.Payload
 	switch {
 	case p.Op == wire.AtomicAck && op.Op.IsAtomic():
-		result := r.qp.sched.scratch[:atomicSize]
-		binary.NativeEndian.PutUint64(result, p.Value)
-		op.scatter(0, result)
-	case p.Op != wire.AtomicAck && op.Op == work.Read && len(p.Payload) == min(op.length-offset, r.unit):
-		op.scatter(offset, p.Payload)
-	default:
+		data = binary.NativeEndian.AppendUint64(r.qp.sched.scratch[:0], p.Value)
+	case p.Op == wire.AtomicAck, op.Op != work.Read, len(data) != min(op.length-offset, r.unit):
 		r.fail(s, work.BadResponse)
+		return
+	}
+	if !op.scatter(offset, data) {
+		r.fail(s, work.LocalProtection)
 		return
 	}
 	r.retire(now, s+1)

@@ -1,7 +1,6 @@
 package rc
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/verbena-rdma/verbena/internal/fifo"
@@ -37,7 +36,6 @@ type Scheduler struct {
 	timers     timerHeap
 
 	scratch [wire.MaxMTU]byte
-	barrier atomic.Uint32
 }
 
 func (qp *QP) enqueue(list *fifo.Queue[*QP], which queues) {
@@ -114,7 +112,10 @@ func (s *Scheduler) Fill(now mono.Time, out *wire.Batch) {
 }
 
 func (qp *QP) fillControl(now mono.Time, out *wire.Batch) (room bool) {
-	return qp.req.fillProbe(out) && qp.fillKeepalive(out) && qp.resp.acknowledge(out, qp.link.flow(now))
+	if !qp.req.fillProbe(out) {
+		return false
+	}
+	return qp.state != connected || qp.fillKeepalive(out) && qp.resp.acknowledge(out, qp.link.flow(now))
 }
 
 // fillExpress keeps a ping from waiting behind bulk transfers, by lending lone
@@ -159,11 +160,11 @@ func (s *Scheduler) fillLink(now mono.Time, out *wire.Batch) (room bool) {
 		return true
 	}
 	l := s.links.Pop()
-	l.scheduled = false
 	qp, result := *l.senders.At(0), nothingMore
 	if qp.state == connected {
 		result = qp.req.fill(now, out, l.window)
 	}
+	l.scheduled = false // only now, as a queue pair that fails in its turn wakes the link
 	switch result {
 	case linkFull:
 		return true // it keeps its turn, and release wakes the link

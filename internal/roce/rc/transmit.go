@@ -52,13 +52,19 @@ func (r *requester) fill(now mono.Time, out *wire.Batch, linkLimit int) outcome 
 		case linkRoom < 0 && link.inFlight > 0:
 			return linkFull
 		}
-		stable := r.build(&p, op, r.next.seq, end)
+		stable, readable := r.build(&p, op, r.next.seq, end)
+		if !readable {
+			return r.failUnreadable(op)
+		}
 		// If the next packet may have to wait, only this one can ask for the ACK that frees it.
 		mayWait := min(ownRoom, linkRoom) < r.unit || r.recovery.single ||
 			r.turnSpent+charge >= turnBytes && link.senders.Len() > 1 ||
 			r.qp.pacer.limited && r.qp.pacedAsk(now, len(p.Payload))
 		p.AckReq = mayWait || r.wantsAck(op, end, charge)
 		if !r.qp.emit(out, flow, &p, stable) {
+			if out.Unreadable() {
+				return r.failUnreadable(op)
+			}
 			return batchFull
 		}
 		r.transmitted(now, op, end, charge, p.AckReq)
@@ -67,6 +73,13 @@ func (r *requester) fill(now mono.Time, out *wire.Batch, linkLimit int) outcome 
 		}
 	}
 	r.turnSpent = 0
+	return nothingMore
+}
+
+// failUnreadable fails an operation whose memory has vanished, once those before it have completed.
+func (r *requester) failUnreadable(op *operation) outcome {
+	op.fault = work.LocalProtection
+	r.failIfFaulty()
 	return nothingMore
 }
 
@@ -115,9 +128,9 @@ func (r *requester) wantsAck(op *operation, end seq, charge int) bool {
 	return op.Flags&work.Lazy == 0 || !r.qp.cfg.LazyAcks || unasked >= askEveryMessages
 }
 
-// build makes p the request for op's packets from at to end, and reports whether
-// its payload stays as it is until the batch is sent.
-func (r *requester) build(p *wire.Packet, op *operation, at, end seq) (stable bool) {
+// build makes p the request for op's packets from at to end. It reports whether its
+// payload stays as it is until the batch is sent, and whether that could be gathered.
+func (r *requester) build(p *wire.Packet, op *operation, at, end seq) (stable, readable bool) {
 	offset := int(at-op.first) * r.unit
 	length := min(op.length-offset, int(end-at)*r.unit)
 	p.PSN, p.Payload, p.Solicited = r.psn(at), nil, false
@@ -125,13 +138,13 @@ func (r *requester) build(p *wire.Packet, op *operation, at, end seq) (stable bo
 	switch op.Op {
 	case work.Read:
 		p.Op, p.Length = wire.ReadRequest, uint32(length)
-		return true
+		return true, true
 	case work.FetchAdd:
 		p.Op, p.Value, p.Compare = wire.FetchAdd, op.Value, 0
-		return true
+		return true, true
 	case work.CompareSwap:
 		p.Op, p.Value, p.Compare = wire.CompareSwap, op.Value, op.Compare
-		return true
+		return true, true
 	}
 	if r.qp.cfg.Carry == 0 {
 		p.Op, p.Length = messageOpcodes[op.Op][placeOf(at == op.first, end == op.end)], uint32(op.length)
@@ -140,7 +153,7 @@ func (r *requester) build(p *wire.Packet, op *operation, at, end seq) (stable bo
 	}
 	p.Solicited = op.Flags&work.Solicited != 0 && end == op.end && op.Op != work.Write
 	p.Payload, stable = op.gather(offset, length, r.qp.sched.scratch[:])
-	return stable
+	return stable, len(p.Payload) == length
 }
 
 // placeOf indexes a row of opcodes: middle, first, last, only.
@@ -211,8 +224,13 @@ func (r *requester) fillProbe(out *wire.Batch) bool {
 	}
 	op, end := r.queue.At(0), r.probeEnd()
 	p := wire.Packet{AckReq: true}
-	if stable := r.build(&p, op, r.oldest.seq, end); !r.qp.emit(out, &r.qp.link.lone, &p, stable) {
+	switch stable, readable := r.build(&p, op, r.oldest.seq, end); {
+	case readable && r.qp.emit(out, &r.qp.link.lone, &p, stable):
+	case readable && !out.Unreadable():
 		return false
+	default:
+		r.failUnreadable(op)
+		return true
 	}
 	r.qp.Stats.Retransmits += uint64(end - r.oldest.seq)
 	r.recovery.probeDue = false

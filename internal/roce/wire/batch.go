@@ -3,7 +3,7 @@ package wire
 import (
 	"encoding/binary"
 
-	"github.com/verbena-rdma/verbena/internal/crc"
+	"github.com/verbena-rdma/verbena/internal/dma"
 )
 
 const (
@@ -41,6 +41,8 @@ type Batch struct {
 	arena  []byte // headers, ICRCs and copied payloads
 	open   int    // where the arena's bytes that are in no part yet begin
 	size   int
+
+	unreadable bool
 }
 
 // Empty reports whether the batch has no packets.
@@ -69,6 +71,10 @@ func (b *Batch) Add(f *Flow, owner uint32, p *Packet) bool {
 	return b.add(f, owner, p, len(p.Payload) >= borrowFrom && p.padding() == 0)
 }
 
+// Unreadable reports whether the packet that was last refused had a payload in
+// memory that has vanished. Otherwise it was refused for lack of room.
+func (b *Batch) Unreadable() bool { return b.unreadable }
+
 // AddCopy is Add for a payload that may change.
 func (b *Batch) AddCopy(f *Flow, owner uint32, p *Packet) bool { return b.add(f, owner, p, false) }
 
@@ -77,27 +83,42 @@ func (b *Batch) add(f *Flow, owner uint32, p *Packet, borrow bool) bool {
 	size := headerSize + len(p.Payload) + p.padding() + icrcSize
 	t := b.trainFor(f, owner, size, len(p.Payload) > 0)
 	if t == nil {
+		b.unreadable = false
 		return false
 	}
-	sum := f.start(size, uint16(t.packets))
-	t.packets++
-	t.size += size
-	b.size += size
+	sum, start := f.start(size, uint16(t.packets)), len(b.arena)
 	if borrow {
 		header := b.extend(headerSize)
 		p.putHeader(header)
-		sum = crc.Update(update(sum, header), p.Payload)
+		var ok bool
+		if sum, ok = dma.CRC(update(sum, header), p.Payload); !ok {
+			return b.refuseUnreadable(t, start)
+		}
 		b.closePart()
 		b.parts = append(b.parts, p.Payload)
 	} else {
 		body := b.extend(size - icrcSize)
 		be.PutUint32(body[len(body)-4:], 0) // the padding
 		p.putHeader(body[:headerSize])
-		copy(body[headerSize:], p.Payload)
+		if len(p.Payload) > 0 && !dma.Copy(body[headerSize:], p.Payload) {
+			return b.refuseUnreadable(t, start)
+		}
 		sum = update(sum, body)
 	}
 	binary.LittleEndian.PutUint32(b.extend(icrcSize), sum)
+	t.packets++
+	t.size += size
+	b.size += size
 	return true
+}
+
+// refuseUnreadable takes back the packet that was begun for t at start in the arena.
+func (b *Batch) refuseUnreadable(t *Train, start int) bool {
+	if t.packets == 0 {
+		b.trains = b.trains[:len(b.trains)-1]
+	}
+	b.arena, b.unreadable = b.arena[:start], true
+	return false
 }
 
 // trainFor returns the train that takes the next packet, or nil if the batch is

@@ -1,0 +1,77 @@
+package dma
+
+import (
+	"os"
+	"runtime/debug"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-rdma/verbena/internal/expect"
+)
+
+// mapPages returns that many pages, of which the second has the given protection.
+func mapPages(t *testing.T, pages, second int) (memory []byte, page int) {
+	page = os.Getpagesize()
+	memory = expect.Value(unix.Mmap(-1, 0, pages*page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))(t)
+	t.Cleanup(func() { _ = unix.Munmap(memory) })
+	expect.OK(t, unix.Mprotect(memory[page:2*page], second))
+	return memory, page
+}
+
+func TestFaultsAreReported(t *testing.T) {
+	memory, page := mapPages(t, 2, unix.PROT_NONE)
+	word := func(p []byte) *uint64 { return (*uint64)(unsafe.Pointer(&p[len(p)-8])) }
+	for name, access := range map[string]func(p []byte) bool{
+		"Place":       func(p []byte) bool { return Place(p, make([]byte, len(p))) },
+		"Copy":        func(p []byte) bool { return Copy(make([]byte, len(p)), p) },
+		"Append":      func(p []byte) bool { _, ok := Append(nil, p); return ok },
+		"CRC":         func(p []byte) bool { _, ok := CRC(0, p); return ok },
+		"FetchAdd":    func(p []byte) bool { _, ok := FetchAdd(word(p), 1); return ok },
+		"CompareSwap": func(p []byte) bool { _, ok := CompareSwap(word(p), 0, 1); return ok },
+		"Readable":    Readable,
+		"endsUsable":  func(p []byte) bool { return endsUsable(p, true) },
+	} {
+		for _, size := range []int{16, 1024, 4096} {
+			for _, setting := range []bool{true, false} {
+				debug.SetPanicOnFault(setting)
+				if !access(memory[page-size:page]) || access(memory[page-size/2:][:size]) {
+					t.Errorf("%s of %d bytes: the result does not say whether they were there", name, size)
+				}
+				if debug.SetPanicOnFault(false) != setting {
+					t.Errorf("%s changed the goroutine's setting from %v", name, setting)
+				}
+			}
+		}
+	}
+}
+
+// A fault stops a copy at one store, and so shows the order of the stores without a race.
+func TestPlaceWritesNothingPastAFault(t *testing.T) {
+	for _, size := range []int{16, 32, 64, 200, 1024, 2000, 4096} {
+		memory, page := mapPages(t, 3, unix.PROT_READ)
+		src := make([]byte, size)
+		for i := range src {
+			src[i] = 1
+		}
+		Place(memory[page-size/2&^7:], src)
+		Place(memory[2*page-size/2&^7:], src)
+		for i, b := range memory {
+			if want := i >= page-size/2&^7 && i < page; (b == 1) != want {
+				t.Fatalf("%d bytes: byte %d from the fault is %d", size, i-page, b)
+			}
+		}
+	}
+}
+
+func TestUsableSeesAHole(t *testing.T) {
+	memory, page := mapPages(t, 3, unix.PROT_READ)
+	if !Usable(memory, false) || Usable(memory, true) || !expect.Racing() && endsUsable(memory[:2*page], true) {
+		t.Error("a read-only page was misjudged")
+	}
+	expect.OK(t, unix.MunmapPtr(unsafe.Pointer(&memory[page]), uintptr(page)))
+	if Usable(memory, false) || !Usable(memory[2*page:], true) {
+		t.Error("an unmapped page was misjudged")
+	}
+}

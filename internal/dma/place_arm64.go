@@ -1,0 +1,6 @@
+package dma
+
+// place needs dst and src to have the same length.
+//
+//go:noescape
+func place(dst, src []byte)
