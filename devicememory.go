@@ -36,11 +36,7 @@ func (c *Conn) RegisterDeviceMemory(address uint64, length int, access Access) (
 }
 
 func (c *Conn) registerBeyond(memory deviceMemory, length int, access Access) (*Region, error) {
-	r, err := c.domain.add(&Region{domain: c.domain, beyond: memory, size: length, access: access})
-	if err != nil {
-		return nil, err
-	}
-	return c.registerNow(r)
+	return c.domain.add(&Region{beyond: memory, size: length, access: access}, c.device)
 }
 
 // reachesDeviceMemory reports whether any of the first n bytes of f's segments is a device's.

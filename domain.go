@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"syscall"
 
+	"github.com/verbena-rdma/verbena/internal/dma"
 	"github.com/verbena-rdma/verbena/internal/provider"
 )
 
@@ -19,21 +21,40 @@ type Domain struct {
 	closed  bool
 }
 
-// Alloc makes a zeroed region of size bytes, aligned for atomics.
-func (d *Domain) Alloc(size int, access Access) (*Region, error) {
+// Alloc makes a zeroed region of size bytes, as [Conn.Alloc] does.
+func (d *Domain) Alloc(size int, access Access) (*Region, error) { return d.alloc(size, access, nil) }
+
+// Register makes a region of buf, as [Conn.Register] does.
+//
+// A region is registered at once on the devices of the domain's connections, and on
+// any other when a connection brings it in. If a device refuses the region, using it
+// on that device gives the error.
+func (d *Domain) Register(buf []byte, access Access) (*Region, error) {
+	return d.register(buf, access, nil)
+}
+
+func (d *Domain) alloc(size int, access Access, needed provider.Device) (*Region, error) {
 	buf, err := allocate(size)
 	if err != nil {
 		return nil, err
 	}
-	return d.Register(buf, access)
+	return d.add(&Region{buf: buf, size: size, access: access, allocated: true}, needed)
 }
 
-// Register makes a region of buf. Each device registers it on first use.
-func (d *Domain) Register(buf []byte, access Access) (*Region, error) {
-	return d.add(&Region{domain: d, buf: buf, size: len(buf), access: access})
+func (d *Domain) register(buf []byte, access Access, needed provider.Device) (*Region, error) {
+	if len(buf) > 0 && !dma.Usable(buf, access&ReadOnly == 0) {
+		fix := "all of it must be mapped and readable, and within its file if it has one"
+		if dma.Usable(buf, false) {
+			fix = "it is not all writable; a read-only mapping needs the access ReadOnly"
+		}
+		return nil, fmt.Errorf("%w: register %d bytes: %w: %s", ErrInvalid, len(buf), syscall.EFAULT, fix)
+	}
+	return d.add(&Region{buf: buf, size: len(buf), access: access}, needed)
 }
 
-func (d *Domain) add(r *Region) (*Region, error) {
+// add opens r, and registers it now so that no Post has to. It fails if the needed
+// device, which may be nil, refuses.
+func (d *Domain) add(r *Region, needed provider.Device) (*Region, error) {
 	if r.size == 0 {
 		return nil, fmt.Errorf("%w: a region cannot be empty", ErrInvalid)
 	}
@@ -44,6 +65,17 @@ func (d *Domain) add(r *Region) (*Region, error) {
 	defer d.mu.Unlock()
 	if d.closed {
 		return nil, fmt.Errorf("register memory: %w", ErrClosed)
+	}
+	r.domain = d
+	if needed != nil {
+		if err := r.registerOn(needed); err != nil {
+			return nil, err
+		}
+	}
+	for device := range d.pds {
+		if !r.mailbox {
+			_ = r.registerOn(device) // kept for those who use it there
+		}
 	}
 	if d.regions == nil {
 		d.regions = make(map[*Region]struct{})
@@ -89,6 +121,11 @@ func (d *Domain) join(device provider.Device) (provider.PD, error) {
 			d.pds = make(map[provider.Device]provider.PD)
 		}
 		d.pds[device] = pd
+		for r := range d.regions {
+			if !r.mailbox {
+				_ = r.registerOn(device) // kept for those who use it there
+			}
+		}
 	}
 	d.conns++
 	return pd, nil

@@ -1,10 +1,13 @@
 package verbena
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"math/bits"
 
 	"github.com/verbena-rdma/verbena/internal/fifo"
+	"github.com/verbena-rdma/verbena/internal/memlimit"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
@@ -73,11 +76,9 @@ func (c *Conn) returnOutboxSlot(slot int) {
 func (c *Conn) outboxBuffer(slot, length int) (Slice, error) {
 	headSize := c.headSize()
 	if c.outbox.region == nil {
-		region, err := c.allocMailbox(outboxSlots * (headSize + c.slotSize()))
-		if err != nil {
+		if err := c.openMailbox(&c.outbox.region, outboxSlots*(headSize+c.slotSize())); err != nil {
 			return Slice{}, err
 		}
-		c.outbox.region = region
 	}
 	if length <= headSize {
 		return c.outbox.region.Slice(slot*headSize, length), nil
@@ -85,21 +86,37 @@ func (c *Conn) outboxBuffer(slot, length int) (Slice, error) {
 	return c.outbox.region.Slice(outboxSlots*headSize+slot*c.slotSize(), length), nil
 }
 
+// openMailbox sets *region, unless another caller does so first. It lets go of the
+// Queue's lock meanwhile, because a card is slow to register memory and Post must not wait.
+func (c *Conn) openMailbox(region **Region, size int) error {
+	c.queue.mu.Unlock()
+	made, err := c.allocMailbox(size)
+	c.queue.mu.Lock()
+	if err == nil && *region == nil && c.openErr() == nil {
+		*region = made
+		return nil
+	}
+	if err == nil {
+		c.queue.mu.Unlock()
+		_ = made.Close()
+		c.queue.mu.Lock()
+	}
+	return cmp.Or(c.openErr(), err)
+}
+
 func (c *Conn) allocMailbox(size int) (*Region, error) {
 	buf, err := allocate(size)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("buffers for a Config.MaxMessage of %d: %w", c.cfg.MaxMessage, err)
 	}
-	dropZeroPages(buf) // before a device pins them
-	return c.Register(buf, LocalOnly)
+	memlimit.DropZeroPages(buf) // before a device pins them
+	return c.domain.add(&Region{buf: buf, size: size, allocated: true, mailbox: true}, c.device)
 }
 
 func (c *Conn) openInbox() error {
-	region, err := c.allocMailbox(inboxSlots * c.slotSize())
-	if err != nil {
+	if err := c.openMailbox(&c.inbox.region, inboxSlots*c.slotSize()); err != nil {
 		return err
 	}
-	c.inbox.region = region
 	for slot := range inboxSlots {
 		c.stageInboxSlot(slot)
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/verbena-rdma/verbena/internal/memlimit"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
@@ -65,13 +66,18 @@ type Region struct {
 	size   int
 	access Access
 
+	allocated bool // buf is from allocate
+	mailbox   bool // only one connection uses it
+
 	uses          atomic.Int64 // by work in flight, as holds counts it; negative once closed
 	registrations atomic.Pointer[registration]
 }
 
-// A registration is a region on one device. They form a list that only grows.
+// A registration is a region on one device. They form a list that only grows, in
+// which a device's first entry counts.
 type registration struct {
 	device provider.Device
+	err    error // why the device refused the region, in place of mr
 	mr     provider.MR
 	addr   uint64
 	lkey   uint32
@@ -91,38 +97,29 @@ func allocate(size int) ([]byte, error) {
 	if size <= 0 || size > maxAlloc {
 		return nil, fmt.Errorf("%w: cannot allocate %d bytes; the range is 1 to %d", ErrInvalid, size, maxAlloc)
 	}
-	buf := make([]byte, size+cacheLine-1)
+	buf, err := memlimit.Make(size + cacheLine - 1)
+	if err != nil {
+		return nil, fmt.Errorf("allocate %d bytes: %w", size, err)
+	}
 	skip := int(-uintptr(unsafe.Pointer(&buf[0])) % cacheLine)
 	return buf[skip : skip+size : skip+size], nil
 }
 
 // Alloc makes a zeroed region of size bytes, aligned for atomics, in the
-// connection's domain.
+// connection's domain. If the process may not have that much, the error wraps
+// [syscall.ENOMEM] and names the limit.
 func (c *Conn) Alloc(size int, access Access) (*Region, error) {
-	buf, err := allocate(size)
-	if err != nil {
-		return nil, err
-	}
-	return c.Register(buf, access)
+	return c.domain.alloc(size, access, c.device)
 }
 
 // Register makes a region of buf in the connection's domain. Memory from
-// outside Go, such as a mapped file, must stay mapped until the region is closed.
-// The CPU must be able to read buf: for GPU memory, see package gpu.
+// outside Go, such as a mapped file, must stay mapped until the region is closed:
+// on the soft provider, an operation that finds it gone ends its connection.
+//
+// The CPU must be able to read buf, and unless access has [ReadOnly] to write it.
+// Otherwise the error is [ErrInvalid]. For GPU memory, see package gpu.
 func (c *Conn) Register(buf []byte, access Access) (*Region, error) {
-	r, err := c.domain.Register(buf, access)
-	if err != nil {
-		return nil, err
-	}
-	return c.registerNow(r)
-}
-
-func (c *Conn) registerNow(r *Region) (*Region, error) {
-	if _, err := r.on(c.device); err != nil {
-		_ = r.Close()
-		return nil, err
-	}
-	return r, nil
+	return c.domain.register(buf, access, c.device)
 }
 
 // Bytes returns the region's memory, or nil if that is a device's. It stays valid after Close.
@@ -155,14 +152,47 @@ func (r *Region) closeLocked() error {
 	delete(r.domain.regions, r)
 	var errs []error
 	for reg := r.registrations.Swap(nil); reg != nil; reg = reg.next {
-		errs = append(errs, reg.mr.Close())
+		if reg.err == nil {
+			errs = append(errs, reg.mr.Close())
+		}
+	}
+	if r.allocated {
+		memlimit.Release(r.size)
 	}
 	return errors.Join(errs...)
 }
 
-// on returns the region's registration on device, making it on first use.
+// on returns the region's registration on device. It never blocks, so Post can use it.
 func (r *Region) on(device provider.Device) (*registration, error) {
-	if reg := r.registrations.Load().find(device); reg != nil {
+	reg := r.registrations.Load().find(device)
+	if reg == nil {
+		return nil, errRegionClosed
+	}
+	return reg, reg.err
+}
+
+// registerOn registers an open region on a device of its domain, unless that is done. It
+// keeps a refusal for that device's connections to report. The domain's lock is held.
+func (r *Region) registerOn(device provider.Device) error {
+	first := r.registrations.Load()
+	earlier := first.find(device)
+	if earlier != nil && earlier.err == nil {
+		return nil
+	}
+	mr, err := r.register(r.domain.pds[device])
+	switch {
+	case err == nil:
+		r.registrations.Store(&registration{device: device, mr: mr, addr: mr.Addr(), lkey: mr.LKey(), next: first})
+	case earlier == nil:
+		r.registrations.Store(&registration{device: device, err: err, next: first})
+	}
+	return err
+}
+
+// retryOn is on for a caller that may block. A device that refused the region, as for
+// lack of locked memory, is asked again.
+func (r *Region) retryOn(device provider.Device) (*registration, error) {
+	if reg, err := r.on(device); err == nil {
 		return reg, nil
 	}
 	r.domain.mu.Lock()
@@ -170,17 +200,10 @@ func (r *Region) on(device provider.Device) (*registration, error) {
 	if r.uses.Load() < 0 {
 		return nil, errRegionClosed
 	}
-	first := r.registrations.Load()
-	if reg := first.find(device); reg != nil {
-		return reg, nil
-	}
-	mr, err := r.register(r.domain.pds[device])
-	if err != nil {
+	if err := r.registerOn(device); err != nil {
 		return nil, err
 	}
-	reg := &registration{device: device, mr: mr, addr: mr.Addr(), lkey: mr.LKey(), next: first}
-	r.registrations.Store(reg)
-	return reg, nil
+	return r.on(device)
 }
 
 func (r *Region) register(pd provider.PD) (provider.MR, error) {

@@ -27,7 +27,7 @@ func (c *Conn) Remote(r *Region) (Remote, error) {
 		return Remote{}, fmt.Errorf("%w: the region is local only; make it with RemoteRead, RemoteWrite or RemoteAtomic",
 			ErrInvalid)
 	}
-	reg, err := r.on(c.device)
+	reg, err := r.retryOn(c.device)
 	if err != nil {
 		return Remote{}, err
 	}

@@ -12,9 +12,38 @@ import "math"
 // Memory that is mapped but not yet touched counts only against the limits on
 // mappings. Each call asks the system again, which on Linux reads several files.
 func Available() (bytes int64, limitedBy string) {
-	least := tightest{math.MaxInt64, "the address space"}
-	least.askSystem()
-	return least.bytes, least.name
+	l := ask()
+	l.resident.consider(l.mapped.bytes, l.mapped.name)
+	return l.resident.bytes, l.resident.name
+}
+
+// limits is the room under each kind of limit.
+type limits struct {
+	resident tightest // for pages that are touched
+	mapped   tightest // for mappings, touched or not
+	// heap is how much of mapped Go's heap can really grow by.
+	heap tightest
+}
+
+func ask() limits {
+	none := tightest{math.MaxInt64, "the address space"}
+	l := limits{none, none, none}
+	l.askSystem()
+	return l
+}
+
+// Go maps its heap in chunks, and reserves addresses for it in arenas (runtime/malloc.go).
+// It also maps its own tables and its threads' stacks, for which runtimeRoom is left.
+const (
+	heapChunk   = 4 << 20
+	heapArena   = 64 << 20
+	runtimeRoom = 16 << 20
+)
+
+// considerMapped takes a limit on mappings, under which the heap grows by multiples of step.
+func (l *limits) considerMapped(room, step int64, name string) {
+	l.mapped.consider(room, name)
+	l.heap.consider((room-runtimeRoom-room/256)/step*step, name)
 }
 
 // tightest is the limit with the least room, of those seen so far.

@@ -2,7 +2,7 @@ package memlimit
 
 import "golang.org/x/sys/unix"
 
-func (t *tightest) askSystem() {
+func (l *limits) askSystem() {
 	total, err := unix.SysctlUint64("hw.memsize")
 	if err != nil {
 		return
@@ -11,5 +11,5 @@ func (t *tightest) askSystem() {
 	if percent, err := unix.SysctlUint32("kern.memorystatus_level"); err == nil && percent > 0 {
 		total = total / 100 * uint64(percent)
 	}
-	t.consider(int64(total), machineMemory)
+	l.resident.consider(int64(total), machineMemory)
 }

@@ -10,32 +10,32 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (t *tightest) askSystem() {
+func (l *limits) askSystem() {
 	root := os.DirFS("/")
-	t.considerMachine(root)
-	t.considerCgroups(root)
-	t.considerRlimit(root, unix.RLIMIT_AS, "VmSize:", "the address-space limit (ulimit -v)")
-	t.considerRlimit(root, unix.RLIMIT_DATA, "VmData:", "the data-size limit (ulimit -d)")
+	l.considerMachine(root)
+	l.resident.considerCgroups(root)
+	l.considerRlimit(root, unix.RLIMIT_AS, "VmSize:", heapArena, "the address-space limit (ulimit -v)")
+	l.considerRlimit(root, unix.RLIMIT_DATA, "VmData:", heapChunk, "the data-size limit (ulimit -d)")
 }
 
-func (t *tightest) considerMachine(root fs.FS) {
+func (l *limits) considerMachine(root fs.FS) {
 	meminfo := read(root, "proc/meminfo")
 	if kib, ok := field(meminfo, "MemAvailable:"); ok {
-		t.consider(kib<<10, machineMemory)
+		l.resident.consider(kib<<10, machineMemory)
 	}
 	// The kernel reports a commit limit in every mode, and enforces it only in mode 2.
 	if limit, ok := field(meminfo, "CommitLimit:"); ok && read(root, "proc/sys/vm/overcommit_memory") == "2" {
 		committed, _ := field(meminfo, "Committed_AS:")
-		t.consider((limit-committed)<<10, "the machine's commit limit (vm.overcommit_memory=2)")
+		l.considerMapped((limit-committed)<<10, heapChunk, "the machine's commit limit (vm.overcommit_memory=2)")
 	}
 }
 
 // considerRlimit takes the line of /proc/self/status that counts against resource.
-func (t *tightest) considerRlimit(root fs.FS, resource int, usage, name string) {
+func (l *limits) considerRlimit(root fs.FS, resource int, usage string, step int64, name string) {
 	var limit unix.Rlimit
 	if unix.Getrlimit(resource, &limit) == nil && limit.Cur < math.MaxInt64 {
 		kib, _ := field(read(root, "proc/self/status"), usage)
-		t.consider(int64(limit.Cur)-kib<<10, name)
+		l.considerMapped(int64(limit.Cur)-kib<<10, step, name)
 	}
 }
 

@@ -52,8 +52,10 @@ func TestTightestLimitInFiles(t *testing.T) {
 			for name, text := range files {
 				root[name] = &fstest.MapFile{Data: []byte(text)}
 			}
-			got := tightest{bytes: math.MaxInt64}
-			got.considerMachine(root)
+			l := limits{resident: tightest{bytes: math.MaxInt64}, mapped: tightest{bytes: math.MaxInt64}}
+			l.considerMachine(root)
+			got := l.mapped
+			got.consider(l.resident.bytes, l.resident.name)
 			got.considerCgroups(root)
 			if got.bytes != c.bytes || !strings.Contains(got.name, c.limit) {
 				t.Errorf("got %d bytes under %q, want %d under %q", got.bytes, got.name, c.bytes, c.limit)

@@ -2,4 +2,4 @@
 
 package memlimit
 
-func (*tightest) askSystem() {}
+func (*limits) askSystem() {}

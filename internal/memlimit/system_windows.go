@@ -17,11 +17,11 @@ type memoryStatus struct {
 	_                uint64
 }
 
-func (t *tightest) askSystem() {
+func (l *limits) askSystem() {
 	status := memoryStatus{length: uint32(unsafe.Sizeof(memoryStatus{}))}
 	if ok, _, _ := globalMemoryStatusEx.Call(uintptr(unsafe.Pointer(&status))); ok != 0 {
-		t.consider(int64(status.availPhys), machineMemory)
-		t.consider(int64(status.availPageFile), "the commit limit (memory and page file)")
-		t.consider(int64(status.availVirtual), "the address space")
+		l.resident.consider(int64(status.availPhys), machineMemory)
+		l.considerMapped(int64(status.availPageFile), heapChunk, "the commit limit (memory and page file)")
+		l.considerMapped(int64(status.availVirtual), heapChunk, "the address space")
 	}
 }

@@ -1,0 +1,44 @@
+package memlimit
+
+import (
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+const (
+	// A collection is forced only when it can return this much.
+	worthReleasing = 64 << 20
+	// releaseDelay lets the owner drop its references. It starts again while more is
+	// released, since a program that keeps allocating reuses the memory.
+	releaseDelay = time.Second
+)
+
+var released struct {
+	sync.Mutex
+	bytes int64
+	timer *time.Timer
+}
+
+// Release notes that size bytes from [Make] are about to become garbage. Once there is
+// much of that, it soon goes back to the system. An idle process would otherwise keep it
+// for minutes, because only allocation or a two-minute timer starts Go's collector.
+func Release(size int) {
+	released.Lock()
+	defer released.Unlock()
+	released.bytes += int64(size)
+	switch {
+	case released.bytes < worthReleasing:
+	case released.timer == nil:
+		released.timer = time.AfterFunc(releaseDelay, releaseNow)
+	default:
+		released.timer.Reset(releaseDelay)
+	}
+}
+
+func releaseNow() {
+	released.Lock()
+	released.bytes = 0
+	released.Unlock()
+	debug.FreeOSMemory()
+}
