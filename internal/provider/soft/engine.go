@@ -40,6 +40,7 @@ type engine struct {
 
 	inbound  wire.Flow // of the latest arrival
 	packet   wire.Packet
+	ids      idChecker
 	out      wire.Batch
 	trains   []udp.Train
 	staged   []staged

@@ -43,6 +43,8 @@ type queuePair struct {
 	// onRevoke, if set, ends the use of a region that a verbs program is closing.
 	onRevoke func(*region)
 
+	sender sender // the peer's IPv4 IDs
+
 	recentSend, recentRecv, recentRemote *region
 }
 

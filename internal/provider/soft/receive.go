@@ -20,7 +20,7 @@ func (e *engine) receive(now mono.Time) (packets int) {
 		}
 		e.setInbound(a)
 		tapped := e.port.taps.any.Load()
-		var id uint16 // a sender's train counts its IPv4 IDs from zero
+		id := e.ids.guess(a.Src)
 		for data := a.Data; len(data) > 0; id++ {
 			datagram := data[:min(a.Stride, len(data))]
 			data = data[len(datagram):]
@@ -28,7 +28,7 @@ func (e *engine) receive(now mono.Time) (packets int) {
 			if tapped {
 				e.port.taps.showPacket(&e.inbound, datagram, id)
 			}
-			if valid {
+			if valid && (!e.inbound.HasID() || e.checkID(now, datagram, id)) {
 				e.deliver(now, &e.packet)
 			}
 			packets++

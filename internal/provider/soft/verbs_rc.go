@@ -33,6 +33,7 @@ func newConnection(qp *QP) *connection {
 	c := &connection{owner: qp}
 	c.domain, c.number, c.sendCQ, c.recvCQ = qp.domain, qp.number, &qp.cfg.SendCQ.queue, &qp.cfg.RecvCQ.queue
 	c.onRevoke = c.withdraw
+	c.sender.viaManager = true // a probe needs the send PSN, which comes with RTS
 	c.rc = rc.NewQP(qp.number, (*connectionHost)(c))
 	c.rc.DrawOn((*connectionHost)(c))
 	c.engine.Store(&qp.domain.device.unattached)
@@ -50,7 +51,7 @@ func (c *connection) apply(from State, attr *Attr) error {
 		defer e.unlock()
 		c.rc.Amend(attr.config())
 		if from == RTR {
-			c.sending, c.observe = true, c.watcher
+			c.sending, c.observe, c.sender.viaManager = true, c.watcher, false
 		}
 	}
 	return nil

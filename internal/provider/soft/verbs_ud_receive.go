@@ -167,3 +167,10 @@ func fillReceive(done *work.Completion, memory [][]byte, from *wire.Flow, p *wir
 		done.With, done.Imm = done.With|work.WithImm, p.Imm
 	}
 }
+
+// takes reports whether p has the queue pair's Q_Key.
+func (d *datagrams) takes(p *wire.Packet) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return p.QKey == d.qkey
+}

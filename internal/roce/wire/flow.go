@@ -49,6 +49,9 @@ func NewFlow(form Form, src, dst netip.AddrPort, maxSegments int) Flow {
 	return f
 }
 
+// HasID reports whether the flow's ICRC covers the IPv4 ID.
+func (f *Flow) HasID() bool { return f.hasID }
+
 func allOnes(ipv4 bool) netip.AddrPort {
 	ones := [16]byte{}
 	for i := range ones {

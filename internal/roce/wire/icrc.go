@@ -114,7 +114,7 @@ func update(sum uint32, fromBTH []byte) uint32 {
 // Check reports whether packet, which Parse accepted, has the right ICRC.
 //
 // A socket hides the IPv4 ID, so Check takes a guess, and otherwise solves for
-// the ID, which it returns. That leaves 16 bits of the check rather than 32.
+// the ID, which it returns. That spends 16 bits of the check, which [SenderIDs] wins back.
 func (f *Flow) Check(packet []byte, guess uint16) (id uint16, ok bool) {
 	body := packet[:len(packet)-icrcSize]
 	diff := update(f.start(len(packet), guess), body) ^ binary.LittleEndian.Uint32(packet[len(body):])

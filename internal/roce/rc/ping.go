@@ -1,0 +1,9 @@
+package rc
+
+// Ping sends the peer a [Probe], to draw an acknowledgement.
+func (qp *QP) Ping() {
+	if qp.state == connected {
+		qp.alive.due = true
+		qp.sched.wakeControl(qp)
+	}
+}
