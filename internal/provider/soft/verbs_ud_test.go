@@ -40,6 +40,7 @@ func TestDatagramsCarryTheirHeader(t *testing.T) {
 			qa, qb := a.newDatagramQP(nil), b.newDatagramQP(nil)
 			copy(a.memory, "hello")
 			s := a.datagram(1, b.addr, qb.Number(), 0)
+			s.To.address.TrafficClass = 104
 			s.Op, s.Imm, s.Segments = work.SendImm, 7, append(a.at(0, 2), a.at(2, 3)...)
 			b.receive(qb, 2, append(b.at(0, 42), b.at(100, 3)...))
 			a.send(qa, s)
@@ -53,17 +54,17 @@ func TestDatagramsCarryTheirHeader(t *testing.T) {
 			}
 			const udpLength = 8 + 12 + 8 + 4 + 8 + 4 // UDP, BTH, DETH, immediate, padded data, ICRC
 			var src, dst []byte
-			var length int
+			var length, class int
 			if a.addr.Is4() {
 				h, err := ipv4.ParseHeader(b.memory[20:40])
 				b.must(err)
-				src, dst, length = h.Src.To4(), h.Dst.To4(), h.TotalLen-h.Len
+				src, dst, length, class = h.Src.To4(), h.Dst.To4(), h.TotalLen-h.Len, h.TOS
 			} else {
 				h, err := ipv6.ParseHeader(b.memory[:40])
 				b.must(err)
-				src, dst, length = h.Src, h.Dst, h.PayloadLen
+				src, dst, length, class = h.Src, h.Dst, h.PayloadLen, h.TrafficClass
 			}
-			if !bytes.Equal(src, a.addr.AsSlice()) || !bytes.Equal(dst, b.addr.AsSlice()) || length != udpLength {
+			if !bytes.Equal(src, a.addr.AsSlice()) || !bytes.Equal(dst, b.addr.AsSlice()) || length != udpLength || class != 104 {
 				t.Errorf("the header is % x", b.memory[:40])
 			}
 		})

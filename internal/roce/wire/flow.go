@@ -113,17 +113,25 @@ func (f *Flow) AppendIP(b, payload []byte, id uint16) []byte {
 	ip, udp := headers[:size-udpSize], headers[size-udpSize:size]
 	addresses := ip[8:]
 	if len(ip) == ipv4Size {
-		addresses, ip[1] = ip[12:], f.TrafficClass
-		be.PutUint16(ip[10:], checksum(0, ip))
-	} else {
-		be.PutUint16(ip, 6<<12|uint16(f.TrafficClass)<<4)
+		addresses = ip[12:]
 	}
+	f.finishIP(ip)
 	sum := checksum(uint32(protocolUDP+udpSize+len(payload)), addresses, udp, payload)
 	if sum == 0 {
 		sum = 0xffff // zero would mean "none"
 	}
 	be.PutUint16(udp[6:], sum)
 	return append(append(b, headers[:size]...), payload...)
+}
+
+// finishIP gives an IP header its traffic class, and its checksum if it has one.
+func (f *Flow) finishIP(ip []byte) {
+	if len(ip) == ipv4Size {
+		ip[1] = f.TrafficClass
+		be.PutUint16(ip[10:], checksum(0, ip))
+	} else {
+		be.PutUint16(ip, 6<<12|uint16(f.TrafficClass)<<4)
+	}
 }
 
 // GRHSize is the room for the network header at the start of a datagram's receive buffer.
@@ -135,9 +143,7 @@ func (f *Flow) GRH(p *Packet) (grh [GRHSize]byte) {
 	var headers [ipv6Size + udpSize]byte
 	size := putIPHeaders(headers[:], f.Src, f.Dst, p.headerSize()+len(p.Payload)+p.padding()+icrcSize, 0)
 	ip := headers[:size-udpSize]
-	if len(ip) == ipv4Size {
-		be.PutUint16(ip[10:], checksum(0, ip)) // libibverbs tells the versions apart by it
-	}
+	f.finishIP(ip) // libibverbs tells the versions apart by the checksum
 	copy(grh[GRHSize-len(ip):], ip)
 	return grh
 }
