@@ -47,6 +47,7 @@ func openPortable(addr netip.AddrPort, cfg Config) (Socket, error) {
 	listener := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
 		return withDescriptor(raw, func(fd descriptor) (err error) {
 			s.caps.ReceiveBuffer, err = prepare(fd, ip.Is6(), cfg.bufferSize())
+			confine(fd, ip)
 			s.caps.SeesTOS = reportTOS(fd, ip.Is6())
 			return err
 		})

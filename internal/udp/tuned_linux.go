@@ -12,6 +12,10 @@ import (
 // gsoSegments is the limit of every kernel with GSO; some allow more.
 const gsoSegments = 64
 
+// OnDescriptor is told of each socket that has opened or is about to close, for a process
+// that may fork without exec. It can be set only before the first one opens.
+var OnDescriptor = func(int, bool) {}
+
 // A tunedSocket calls the kernel directly. Its descriptor stays out of Go's
 // netpoller, where each arrival would wake a thread and double the latency.
 type tunedSocket struct {
@@ -62,6 +66,7 @@ func openTuned(addr netip.AddrPort, cfg Config, reusePort bool) (*tunedSocket, e
 		err = s.reusePort()
 	}
 	if err == nil {
+		confine(fd, addr.Addr())
 		err = s.bind(addr)
 	}
 	if err == nil {
@@ -71,6 +76,7 @@ func openTuned(addr netip.AddrPort, cfg Config, reusePort bool) (*tunedSocket, e
 		unix.Close(fd)
 		return nil, err
 	}
+	OnDescriptor(fd, true)
 	return s, nil
 }
 
@@ -134,6 +140,7 @@ func (s *tunedSocket) Close() error {
 	}
 	s.stopWaiting()
 	s.drops.update(s.fd)
+	OnDescriptor(s.fd, false)
 	err := unix.Close(s.fd)
 	s.fd = -1
 	return os.NewSyscallError("close", err)

@@ -36,26 +36,35 @@ type Port struct {
 
 // A Set is the devices that a process has seen. The zero value is empty.
 type Set struct {
-	devices map[int]*Device // by Index
+	devices map[deviceKey]*Device
+}
+
+type deviceKey struct {
+	index  int
+	global bool
 }
 
 // Update brings the devices up to date, and returns those that can carry traffic.
 // Loopback comes last, because programs take the first unless told otherwise.
 func (s *Set) Update(interfaces []Interface) []*Device {
 	if s.devices == nil {
-		s.devices = make(map[int]*Device)
+		s.devices = make(map[deviceKey]*Device)
 	}
 	var usable, loopback []*Device
 	active := make(map[*Device]bool)
-	for _, i := range interfaces {
+	for _, i := range splitLoopback(interfaces) {
 		if !i.isUp() || len(i.Addrs) == 0 || i.rdmaMTU() == 0 {
 			continue
 		}
-		d := s.devices[i.Index]
+		key := deviceKey{i.Index, i.global}
+		d := s.devices[key]
 		if d == nil {
 			d = &Device{Name: NamePrefix + i.Name, Interface: i.Name, Index: i.Index, GUID: i.guid()}
+			if i.global {
+				d.Name, d.GUID[1] = d.Name+"_global", d.GUID[1]^1
+			}
 			d.port.Store(&Port{GIDs: firstGIDs(i.Addrs)})
-			s.devices[i.Index] = d
+			s.devices[key] = d
 		}
 		d.port.Store(&Port{Active: true, MTU: i.rdmaMTU(), GIDs: updateGIDs(d.Port().GIDs, i.Addrs)})
 		active[d] = true

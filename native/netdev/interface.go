@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 )
 
 // An Interface is a network interface and its addresses.
 type Interface struct {
 	net.Interface
 	Addrs []netip.Addr
+
+	global bool // it stands for the addresses on loopback that other machines can reach
 }
 
 // Interfaces returns the machine's.
@@ -37,6 +40,25 @@ func Interfaces() ([]Interface, error) {
 		}
 	}
 	return list, nil
+}
+
+// splitLoopback puts routable addresses on a loopback interface, as hosts in a routed
+// fabric have, ahead of it in one of their own. The rest then hears only this machine.
+func splitLoopback(interfaces []Interface) (split []Interface) {
+	for _, i := range interfaces {
+		if i.Flags&net.FlagLoopback != 0 {
+			global := Interface{Interface: i.Interface, global: true}
+			for _, addr := range i.Addrs {
+				if !addr.IsLoopback() && !needsZone(addr) {
+					global.Addrs = append(global.Addrs, addr)
+				}
+			}
+			i.Addrs = slices.DeleteFunc(slices.Clone(i.Addrs), func(addr netip.Addr) bool { return slices.Contains(global.Addrs, addr) })
+			split = append(split, global)
+		}
+		split = append(split, i)
+	}
+	return split
 }
 
 func (i *Interface) isUp() bool { return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagRunning != 0 }

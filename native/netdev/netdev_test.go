@@ -104,3 +104,15 @@ func FuzzParseHeader(f *testing.F) {
 		}
 	})
 }
+
+func TestLoopbacksRoutableAddressesAreADeviceOfTheirOwn(t *testing.T) {
+	var got []string
+	devices := new(Set).Update([]Interface{up(1, "lo", 65536, "127.0.0.1 192.0.2.7 ::1"), up(2, "eth0", 1500, "192.0.2.2")})
+	for _, d := range devices {
+		got = append(got, fmt.Sprint(d.Name, " ", d.Addrs()))
+	}
+	wantPrinted(t, "devices", got, "[verbena_eth0 [192.0.2.2] verbena_lo_global [192.0.2.7] verbena_lo [127.0.0.1 ::1]]")
+	if devices[1].GUID == devices[len(devices)-1].GUID {
+		t.Error("two devices have one GUID")
+	}
+}

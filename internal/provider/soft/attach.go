@@ -100,6 +100,14 @@ func (qp *queuePair) start(t terms, info provider.Link) error {
 			t.class = wire.Capable(t.class)
 		}
 	}
+	qp.joinLink(e, t)
+	qp.info, qp.carry, qp.remoteQP = info, t.Carry, t.RemoteQP
+	qp.rc.Connect(&e.sched, qp.link.Link, t.Config)
+	return nil
+}
+
+// joinLink finds or makes the link for the queue pair's route.
+func (qp *queuePair) joinLink(e *engine, t terms) {
 	key := linkKey{qp.route.local, qp.route.remote, t.guid, t.class}
 	l := e.links[key]
 	if l == nil {
@@ -110,9 +118,7 @@ func (qp *queuePair) start(t terms, info provider.Link) error {
 		e.links[key] = l
 	}
 	l.users++
-	qp.link, qp.info, qp.carry, qp.remoteQP = l, info, t.Carry, t.RemoteQP
-	qp.rc.Connect(&e.sched, l.Link, t.Config)
-	return nil
+	qp.link = l
 }
 
 // watch ends the setting up of a started queue pair, and begins its keepalive.

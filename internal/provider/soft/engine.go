@@ -34,6 +34,7 @@ type engine struct {
 	recent    *queuePair
 	messages  messageQueue
 	datagrams map[uint32]*datagrams
+	fallbacks map[uint32]*fallback // of queue pairs that are on UDP 4791 for now
 	links     map[linkKey]*link
 	sched     rc.Scheduler
 	stats     provider.Stats

@@ -160,5 +160,6 @@ func (ln *listener) serves(via route, req *wire.Message) (lease, bool) {
 		return ln.leases[i], ln.opts.Wire != provider.WireRoCE
 	}
 	port, ok := req.Port()
-	return ln.leases[i], ok && port == ln.addr.Port() && (ln.addr.Addr().IsUnspecified() || ln.addr.Addr() == via.local)
+	return ln.leases[i], ok && port == ln.addr.Port() && (ln.addr.Addr().IsUnspecified() ||
+		ln.addr.Addr() == via.local && via.engine.mayReach(via.local, via.remote.Addr()))
 }

@@ -20,7 +20,7 @@ type queuePair struct {
 	number         uint32
 	cfg            provider.QPConfig
 	sendCQ, recvCQ *completionQueue
-	engine         atomic.Pointer[engine] // changes once, from Device.unattached
+	engine         atomic.Pointer[engine] // changes from Device.unattached, and in a fallback's move
 
 	// The rest is guarded by the engine's lock.
 	rc     *rc.QP

@@ -69,6 +69,9 @@ func (e *engine) deliver(now mono.Time, p *wire.Packet) {
 	qp := e.recent
 	if qp == nil || qp.number != p.DestQP {
 		if qp = e.qps[p.DestQP]; qp == nil {
+			if f := e.fallbacks[p.DestQP]; f != nil && f.hear(e.inbound.Src, p) {
+				return
+			}
 			e.stats.Stray++
 			return
 		}

@@ -66,7 +66,7 @@ func (e *engine) checkID(now mono.Time, datagram []byte, id uint16) bool {
 		}
 		s = &qp.sender
 	case p.DestQP != wire.ManagementQP:
-		if d := e.datagrams[p.DestQP]; d == nil || !d.takes(p) {
+		if d := e.datagrams[p.DestQP]; d == nil || !d.takes(e, p) {
 			return true
 		}
 		s = e.ids.datagramSender(senderKey{e.inbound.Src.Addr(), p.SrcQP})

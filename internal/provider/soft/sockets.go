@@ -44,6 +44,7 @@ type port struct {
 	engines []*engine
 	leases  atomic.Int64
 	taps    taps
+	isSlot  bool // guarded by the owner's lock
 }
 
 // A lease keeps an engine's port open, and a tap on it.
@@ -174,4 +175,10 @@ func (l lease) release() {
 			addStats(&p.owner.retired, e.close())
 		}
 	}
+}
+
+// mayReach keeps other machines from a loopback address through a wildcard socket, which
+// Linux allows under route_localnet. A socket on that address itself hears none of them.
+func (e *engine) mayReach(local, from netip.Addr) bool {
+	return !local.IsLoopback() || from.IsLoopback() || !e.addr.Addr().IsUnspecified()
 }

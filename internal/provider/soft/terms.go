@@ -25,6 +25,7 @@ const (
 
 // terms are what a queue pair is connected on.
 type terms struct {
+	maybeSlot bool // the peer is taken for a card, though its number names a slot
 	rc.Config
 	guid   uint64
 	window int

@@ -23,9 +23,9 @@ type QPConfig struct {
 	SignalAll                  bool
 	OnEvent                    func(Event) // may be nil
 
-	// For UD: the port's GIDs, where it takes UDP 4791 if it can, and the port's MTU in bytes.
+	// Addresses are the port's GIDs. The queue pair opens UDP ports on no others.
 	Addresses []netip.Addr
-	MTU       int
+	MTU       int // the port's, in bytes; for UD
 }
 
 // A Send is one request for the send queue.
@@ -45,16 +45,17 @@ type QP struct {
 	domain   *domain
 	cfg      QPConfig
 	number   uint32
-	slot     *slot
+	slotPort uint16
 	receives *receiveQueue
 
 	// Each Reset brings a new one of these, by Type.
 	reliable  atomic.Pointer[connection]
 	datagrams *datagrams
 
-	mu     sync.Mutex // guards datagrams too
-	attr   Attr
-	closed bool
+	mu         sync.Mutex // guards datagrams too
+	attr       Attr
+	closed     bool
+	slotLeases []lease // one for each address
 }
 
 // A transport is the life of a QP from one Reset to the next.

@@ -1,9 +1,7 @@
 package soft
 
 import (
-	"errors"
 	"fmt"
-	"net/netip"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/rc"
@@ -20,6 +18,8 @@ type connection struct {
 
 	sending, heard, discarded bool
 	cause                     work.Status // of the failure, until a completion has shown it
+
+	fallback *fallback // set while the peer, taken for a card, may yet be in a slot
 
 	keys  keysInUse
 	rally rally
@@ -79,26 +79,13 @@ func (c *connection) connect(attr *Attr) error {
 	if err := c.attach(r, c.observeFirst); err != nil {
 		return err
 	}
-	return c.start(t, r.describe(attr.MTU))
-}
-
-// routeByHand returns a route with a lease of its own: from slot to slot if the peer
-// has one, and otherwise standard RoCE. It adds what follows from that to t.
-func (qp *QP) routeByHand(to Address, t *terms) (route, error) {
-	if window, found := to.findSlot(t.RemoteQP); found {
-		held, err := qp.slot.leaseFor(to.Local)
-		if err != nil {
-			return route{}, err
-		}
-		t.window, t.LazyAcks = window, true
-		return route{held.share(), to.Local, netip.AddrPortFrom(to.Remote, slotPort(t.RemoteQP))}, nil
+	if err := c.start(t, r.describe(attr.MTU)); err != nil {
+		return err
 	}
-	t.window = standardWindow
-	held, err := qp.domain.device.sockets.leaseRoCE([]netip.Addr{to.Local}, nil)
-	if errors.Is(err, provider.ErrAddrInUse) {
-		err = fmt.Errorf("%w; only one process on an address can talk to cards and rxe", err)
+	if t.maybeSlot {
+		c.watchSlot(attr.Address, t.Config)
 	}
-	return route{held, to.Local, netip.AddrPortFrom(to.Remote, wire.Port)}, err
+	return nil
 }
 
 // observeFirst sees packets until the queue pair is ready to send.
@@ -121,7 +108,11 @@ func (c *connection) failed() bool {
 func (c *connection) discard() {
 	e := c.lock()
 	c.discarded = true
+	f := c.fallback
 	e.unlock()
+	if f != nil {
+		f.end()
+	}
 	_ = c.Close()
 }
 
@@ -137,6 +128,9 @@ func (c *connection) post(requests []Send) (n int, err error) {
 		}
 	}
 	c.rally.posted()
+	if c.fallback != nil {
+		c.fallback.posted()
+	}
 	e.finishPost()
 	if cfg := &c.owner.cfg; cfg.SendCQ.armed() || cfg.RecvCQ.armed() {
 		e.handOver()

@@ -3,8 +3,11 @@ package soft
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 )
@@ -24,116 +27,117 @@ func namesSlot(number uint32) bool { return number&slotMarkMask == slotMark }
 func slotIndex(number uint32) int   { return int(number / qpsPerSlot % slotCount) }
 func slotPort(number uint32) uint16 { return uint16(firstSlotPort + slotIndex(number)) }
 
-// A slot is open for as long as it has queue pairs.
-type slot struct {
-	leases []lease // IPv4, then IPv6 if the machine has it
-	qps    map[uint32]bool
-}
-
-// slots is a device's slots, by index.
+// slots is a device's slots. One is held for as long as it has queue pairs, and its port
+// is open only on the addresses that they have.
 type slots struct {
 	mu   sync.Mutex
-	held map[int]*slot
+	held map[int]map[uint32]bool // the queue pair numbers, by index
 }
 
-// enroll gives qp a slot and a number.
-func (d *Device) enroll(qp *QP) (err error) {
+// enroll gives qp a number, and its slot's port on each of its addresses.
+func (d *Device) enroll(qp *QP) error {
 	s := &d.slots
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	index := s.withRoom()
-	if index < 0 {
-		if index, err = s.open(&d.sockets); err != nil {
+	if s.count() >= MaxQueuePairs {
+		return fmt.Errorf("%w: a process may have %d queue pairs", provider.ErrQueueFull, MaxQueuePairs)
+	}
+	// A new slot is taken at random, so that a new process seldom inherits the peers of an old one.
+	candidates, start := slices.Collect(maps.Keys(s.held)), int(random()%slotCount)
+	for i := range slotCount {
+		candidates = append(candidates, (start+i)%slotCount)
+	}
+	for _, index := range candidates {
+		if len(s.held[index]) == qpsPerSlot {
+			continue
+		}
+		if err := qp.openSlot(index); err == nil {
+			qp.number = s.add(index)
+			return nil
+		} else if !errors.Is(err, provider.ErrAddrInUse) {
 			return err
 		}
 	}
-	qp.slot = s.held[index]
-	for qp.number == 0 || qp.slot.qps[qp.number] {
-		qp.number = slotMark | uint32(index*qpsPerSlot) | uint32(random()%qpsPerSlot)
-	}
-	qp.slot.qps[qp.number] = true
-	return nil
-}
-
-func (s *slots) withRoom() int {
-	for index, held := range s.held {
-		if len(held.qps) < qpsPerSlot {
-			return index
-		}
-	}
-	return -1
-}
-
-// open takes a free slot at random, so that a new process seldom inherits the peers
-// of an old one.
-func (s *slots) open(sockets *sockets) (index int, err error) {
-	if len(s.held) >= MaxQueuePairs/qpsPerSlot {
-		return 0, fmt.Errorf("%w: a process may have %d queue pairs", provider.ErrQueueFull, MaxQueuePairs)
-	}
-	if s.held == nil {
-		s.held = make(map[int]*slot)
-	}
-	start := int(random() % slotCount)
-	for i := range slotCount {
-		index = (start + i) % slotCount
-		leases, err := sockets.leaseSlot(uint16(firstSlotPort + index))
-		if errors.Is(err, provider.ErrAddrInUse) {
-			continue
-		}
-		if err == nil {
-			s.held[index] = &slot{leases: leases, qps: make(map[uint32]bool)}
-		}
-		return index, err
-	}
-	return 0, fmt.Errorf("%w: UDP ports %d to %d are all taken, and each process with queue pairs needs one",
+	return fmt.Errorf("%w: UDP ports %d to %d are all taken, and each process with queue pairs needs one",
 		provider.ErrAddrInUse, firstSlotPort, firstSlotPort+slotCount-1)
 }
 
-// leaseSlot opens a port on every address.
-func (s *sockets) leaseSlot(number uint16) ([]lease, error) {
-	four, err := s.leaseNew(netip.AddrPortFrom(netip.IPv4Unspecified(), number))
-	if err != nil {
-		return nil, err
+func (s *slots) count() (n int) {
+	for _, numbers := range s.held {
+		n += len(numbers)
 	}
-	six, err := s.leaseNew(netip.AddrPortFrom(netip.IPv6Unspecified(), number))
-	switch {
-	case err == nil:
-		return []lease{four, six}, nil
-	case errors.Is(err, provider.ErrAddrInUse):
-		four.release()
-		return nil, err
-	}
-	return []lease{four}, nil // a machine without IPv6
+	return n
 }
 
-func (s *sockets) leaseNew(addr netip.AddrPort) (lease, error) {
+// add returns a free number in a slot that has room.
+func (s *slots) add(index int) uint32 {
+	if s.held == nil {
+		s.held = make(map[int]map[uint32]bool)
+	}
+	if s.held[index] == nil {
+		s.held[index] = make(map[uint32]bool)
+	}
+	for {
+		if number := slotMark | uint32(index*qpsPerSlot) | uint32(random()%qpsPerSlot); !s.held[index][number] {
+			s.held[index][number] = true
+			return number
+		}
+	}
+}
+
+// openSlot passes over an address that cannot be bound yet, as during IPv6's duplicate
+// address detection. Its first use opens it.
+func (qp *QP) openSlot(index int) error {
+	qp.slotPort = uint16(firstSlotPort + index)
+	for _, local := range qp.cfg.Addresses {
+		if _, err := qp.slotLease(local); err != nil && !errors.Is(err, syscall.EADDRNOTAVAIL) {
+			qp.closeSlot()
+			return err
+		}
+	}
+	return nil
+}
+
+// slotLease returns the queue pair's own lease on its slot's port at local.
+func (qp *QP) slotLease(local netip.Addr) (lease, error) {
+	for _, held := range qp.slotLeases {
+		if held.engine.port.key.addr.Addr() == local {
+			return held, nil
+		}
+	}
+	held, err := qp.domain.device.sockets.leaseSlot(netip.AddrPortFrom(local, qp.slotPort))
+	if err == nil {
+		qp.slotLeases = append(qp.slotLeases, held)
+	}
+	return held, err
+}
+
+func (qp *QP) closeSlot() {
+	for _, held := range qp.slotLeases {
+		held.release()
+	}
+	qp.slotLeases = nil
+}
+
+func (s *sockets) leaseSlot(addr netip.AddrPort) (lease, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ports[portKey{addr: addr}] != nil {
+	if p := s.ports[portKey{addr: addr}]; p != nil && !p.isSlot {
 		return lease{}, &portError{addr}
 	}
-	return s.leaseLocked(portKey{addr: addr}, nil)
+	held, err := s.leaseLocked(portKey{addr: addr}, nil)
+	if err == nil {
+		held.engine.port.isSlot = true
+	}
+	return held, err
 }
 
 func (d *Device) withdraw(qp *QP) {
 	d.slots.mu.Lock()
 	defer d.slots.mu.Unlock()
-	if delete(qp.slot.qps, qp.number); len(qp.slot.qps) > 0 {
-		return
+	qp.closeSlot()
+	index := slotIndex(qp.number)
+	if delete(d.slots.held[index], qp.number); len(d.slots.held[index]) == 0 {
+		delete(d.slots.held, index)
 	}
-	delete(d.slots.held, slotIndex(qp.number))
-	for _, held := range qp.slot.leases {
-		held.release()
-	}
-}
-
-// leaseFor returns the slot's own lease on the socket that sends from local.
-func (s *slot) leaseFor(local netip.Addr) (lease, error) {
-	switch {
-	case local.Is4():
-		return s.leases[0], nil
-	case len(s.leases) == 1:
-		return lease{}, fmt.Errorf("%w: this machine has no IPv6; choose an IPv4 GID", provider.ErrUnsupported)
-	}
-	return s.leases[1], nil
 }

@@ -3,6 +3,7 @@ package soft
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/verbena-rdma/verbena/internal/dma"
@@ -16,7 +17,7 @@ type AddressHandle struct {
 	address Address
 
 	mu    sync.Mutex
-	slots map[uint16]bool // by port: whether Verbena answered there
+	slots map[uint16]*remoteSlot // by port
 }
 
 // NewAddressHandle returns a handle for a.
@@ -28,25 +29,28 @@ func NewAddressHandle(a Address) (*AddressHandle, error) {
 	return &AddressHandle{address: a}, nil
 }
 
-// port returns the UDP port of one of the peer's queue pairs.
-func (ah *AddressHandle) port(number uint32) uint16 {
+// port returns the UDP port of one of the peer's queue pairs. Only an answer settles
+// that: until one comes, datagrams go as to a card, and later ones greet the slot again.
+func (ah *AddressHandle) port(number uint32, later *greeters) uint16 {
 	if !namesSlot(number) {
 		return wire.Port
 	}
 	ah.mu.Lock()
 	defer ah.mu.Unlock()
-	found, asked := ah.slots[slotPort(number)]
-	if !asked {
-		if ah.slots == nil {
-			ah.slots = make(map[uint16]bool)
+	s := ah.slots[slotPort(number)]
+	if s == nil {
+		if s = new(remoteSlot); ah.slots == nil {
+			ah.slots = make(map[uint16]*remoteSlot)
 		}
-		_, found = ah.address.findSlot(number)
-		ah.slots[slotPort(number)] = found
+		ah.slots[slotPort(number)] = s
+		_, reply := ah.address.findSlot(number)
+		s.found.Store(reply == answered)
 	}
-	if !found {
-		return wire.Port
+	if s.found.Load() {
+		return slotPort(number)
 	}
-	return slotPort(number)
+	later.greet(ah.address, number, s)
+	return wire.Port
 }
 
 // postDatagrams sends at once, so the send queue is always empty. The queue pair's lock is held.
@@ -115,13 +119,16 @@ func (qp *QP) sendRun(requests []Send) (n int, err error) {
 // may come from any port, so that is always the slot's.
 func (d *datagrams) aim(to *AddressHandle, number uint32) (*engine, error) {
 	a := &to.address
-	held, err := d.owner.slot.leaseFor(a.Local)
+	held, err := d.owner.slotLease(a.Local)
 	if err != nil {
 		return nil, err
 	}
 	e, form := held.engine, wire.Direct
-	src, dst := netip.AddrPortFrom(a.Local, e.addr.Port()), netip.AddrPortFrom(a.Remote, to.port(number))
+	src, dst := netip.AddrPortFrom(a.Local, e.addr.Port()), netip.AddrPortFrom(a.Remote, to.port(number, &d.greeters))
 	if d.flow.Src != src || d.flow.Dst != dst {
+		if !slices.Contains(d.leases, held) { // the address has come since RTR
+			d.listen(held.share())
+		}
 		if dst.Port() == wire.Port {
 			form = wire.RoCE
 			d.listenRoCE(a.Local) // for the answer, in case the port has come free

@@ -21,6 +21,7 @@ type datagrams struct {
 	flow     wire.Flow // of the latest datagram sent
 	recent   *region
 	gathered []byte
+	greeters greeters
 
 	mu        sync.Mutex
 	qkey      uint32
@@ -39,7 +40,7 @@ func (d *datagrams) apply(_ State, attr *Attr) error {
 	case Error:
 		d.fail()
 	case RTR:
-		for _, held := range d.owner.slot.leases {
+		for _, held := range d.owner.slotLeases {
 			d.listen(held.share())
 		}
 		for _, local := range d.owner.cfg.Addresses {
@@ -88,6 +89,7 @@ func (d *datagrams) failLocked() {
 }
 
 func (d *datagrams) discard() {
+	d.greeters.stop()
 	for _, held := range d.leases {
 		held.engine.mu.Lock()
 		delete(held.engine.datagrams, d.owner.number)
@@ -114,7 +116,7 @@ func (e *engine) deliverDatagram(p *wire.Packet) {
 func (d *datagrams) receive(e *engine, p *wire.Packet) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.broken || p.QKey != d.qkey {
+	if d.broken || !d.takesLocked(e, p) {
 		return false
 	}
 	qp := d.owner
@@ -168,9 +170,16 @@ func fillReceive(done *work.Completion, memory [][]byte, from *wire.Flow, p *wir
 	}
 }
 
-// takes reports whether p has the queue pair's Q_Key.
-func (d *datagrams) takes(p *wire.Packet) bool {
+// takes reports whether p, the latest arrival at e, has the queue pair's Q_Key and came to its port.
+func (d *datagrams) takes(e *engine, p *wire.Packet) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return p.QKey == d.qkey
+	return d.takesLocked(e, p)
+}
+
+func (d *datagrams) takesLocked(e *engine, p *wire.Packet) bool {
+	// UDP 4791 is open on every address if a listener of this process has asked for that.
+	to := e.inbound.Dst.Addr()
+	return p.QKey == d.qkey && (!e.addr.Addr().IsUnspecified() ||
+		slices.Contains(d.owner.cfg.Addresses, to) && e.mayReach(to, e.inbound.Src.Addr()))
 }

@@ -118,7 +118,8 @@ func TestSlotsOfLaterVersionsAreFound(t *testing.T) {
 		}
 	}()
 	expect.Eventually(t, "the slot is found", func() bool {
-		window, found := to.findSlot(number)
+		window, reply := to.findSlot(number)
+		found := reply == answered
 		return found && window == 64<<10
 	})
 }

@@ -1,8 +1,10 @@
 /* Does what programs do that is hard on a device inside the process. The argument names the habit. */
 #include "rig.h"
 
+#include <netinet/in.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -29,15 +31,30 @@ static void lacking(void)
 	CHECK(ibv_post_send(e.qp, &bind, &bad) == EOPNOTSUPP && bad == &bind);
 }
 
-/* A child of a process that has used RDMA is refused, and its parent carries on. */
+static int count_udp_sockets(void)
+{
+	int count = 0;
+
+	for (int fd = 0; fd < 1024; fd++) {
+		int protocol;
+		socklen_t size = sizeof(protocol);
+
+		count += getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) == 0 && protocol == IPPROTO_UDP;
+	}
+	return count;
+}
+
+/* A child of a process that has used RDMA is refused and holds none of its ports, and its parent carries on. */
 static void fork_late(void)
 {
 	struct end a, b;
 
 	open_device();
 	new_pair(&a, &b, IBV_QPT_RC, NULL);
+	CHECK(socket(AF_INET, SOCK_DGRAM, 0) >= 0 && count_udp_sockets() > 1);
 	pid_t child = fork();
 	if (child == 0) {
+		CHECK(count_udp_sockets() == 1); /* the program's own */
 		CHECK(!ibv_alloc_pd(context) && errno == EPERM && ibv_destroy_qp(a.qp) == EPERM);
 		exit(0);
 	}
