@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/expect"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
@@ -51,9 +53,17 @@ func TestEveryPeerOfACrowdSeesTheEnd(t *testing.T) {
 	cfg.MaxMessage = 64
 	ln := listen(t, cfg, anyPort)
 	clients, servers := make([]*verbena.Conn, crowd), make([]*verbena.Conn, crowd)
+	var dialers errgroup.Group
+	dialers.SetLimit(64)
 	for i := range crowd {
-		clients[i], servers[i] = dial(t, cfg, ln.Addr().String()), accept(t, ln)
+		dialers.Go(func() (err error) {
+			if clients[i], err = cfg.Dial(t.Context(), ln.Addr().String()); err == nil {
+				servers[i], err = ln.Accept(t.Context())
+			}
+			return err
+		})
 	}
+	expect.OK(t, dialers.Wait())
 	closeAtOnce(clients)
 	defer closeAtOnce(servers)
 	for i, c := range servers {

@@ -7,7 +7,6 @@ import (
 	"math/bits"
 
 	"github.com/verbena-rdma/verbena/internal/fifo"
-	"github.com/verbena-rdma/verbena/internal/memlimit"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
@@ -109,7 +108,6 @@ func (c *Conn) allocMailbox(size int) (*Region, error) {
 	if err != nil {
 		return nil, fmt.Errorf("buffers for a Config.MaxMessage of %d: %w", c.cfg.MaxMessage, err)
 	}
-	memlimit.DropZeroPages(buf) // before a device pins them
 	return c.domain.add(&Region{buf: buf, size: size, allocated: true, mailbox: true}, c.device)
 }
 

@@ -101,6 +101,7 @@ func allocate(size int) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("allocate %d bytes: %w", size, err)
 	}
+	memlimit.DropZeroPages(buf) // before a device pins them
 	skip := int(-uintptr(unsafe.Pointer(&buf[0])) % cacheLine)
 	return buf[skip : skip+size : skip+size], nil
 }

@@ -58,6 +58,7 @@ func TestRestartedPeerIsNoticed(t *testing.T) {
 	onPatientWires(t, func(t *testing.T, cfg verbena.Config, host string) {
 		address, kill := startVictim(t, host+":0")
 		busy := dial(t, cfg, address)
+		defer busy.Abort()
 		kill()
 		startVictim(t, address)
 		fresh := dial(t, cfg, address)
@@ -75,6 +76,7 @@ func TestKilledPeerIsNoticed(t *testing.T) {
 	onPatientWires(t, func(t *testing.T, cfg verbena.Config, host string) {
 		address, kill := startVictim(t, host+":0")
 		busy, idle := dial(t, cfg, address), dial(t, cfg, address)
+		defer busy.Abort()
 		kill()
 		expect.OK(t, busy.Send(t.Context(), nil))
 		for _, c := range []*verbena.Conn{busy, idle} {
