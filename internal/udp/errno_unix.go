@@ -4,7 +4,7 @@ package udp
 
 import "syscall"
 
-const errNoBuffers = syscall.ENOBUFS
+const errNoBuffers, errWouldBlock = syscall.ENOBUFS, syscall.EAGAIN
 
 func isPortTaken(errno syscall.Errno) bool { return errno == syscall.EADDRINUSE }
 

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-const errNoBuffers = windows.WSAENOBUFS
+const errNoBuffers, errWouldBlock = windows.WSAENOBUFS, windows.WSAEWOULDBLOCK
 
 // An exclusive holder, or a range that Hyper-V reserved, shows as WSAEACCES.
 func isPortTaken(errno syscall.Errno) bool {

@@ -2,10 +2,12 @@ package udp
 
 import (
 	"bytes"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 )
 
 // A firewall's rules are for one port each, so a test of the path must use the very
@@ -100,8 +102,17 @@ func wildcardFor(ip netip.Addr) netip.Addr {
 	return netip.IPv6Unspecified()
 }
 
-// Send sends one datagram from the loan's address.
+// Send sends one datagram from the loan's address. If the socket is full, it waits
+// for up to a second, and lets the owner work meanwhile.
 func (loan *Loan) Send(dst netip.AddrPort, datagram []byte, tos byte) error {
+	for giveUp := time.Now().Add(time.Second); ; time.Sleep(sendRetryDelay) {
+		if err := loan.trySend(dst, datagram, tos); !errors.Is(err, ErrFull) || time.Now().After(giveUp) {
+			return err
+		}
+	}
+}
+
+func (loan *Loan) trySend(dst netip.AddrPort, datagram []byte, tos byte) error {
 	l := loan.lenders[0]
 	l.owner.Lock()
 	defer l.owner.Unlock()

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"syscall"
-	"time"
 )
 
 const (
@@ -14,9 +13,6 @@ const (
 	maxBuffer = 1<<30 - 1
 	// jumboSize holds any datagram of a 9000-byte link. Without GRO, longer ones are dropped.
 	jumboSize = 9 << 10
-	// sendPatience bounds the wait for room in a full send buffer: the caller
-	// has other peers to serve, and recovers the rest as loss.
-	sendPatience = 5 * time.Millisecond
 )
 
 // Open binds a socket to addr, for that address's family only. Port 0 picks a free port.

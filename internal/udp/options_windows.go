@@ -27,6 +27,9 @@ func prepare(fd windows.Handle, is6 bool, buffer int) (granted int, err error) {
 	if err := windows.SetsockoptInt(fd, windows.SOL_SOCKET, optionExclusiveAddr, 1); err != nil {
 		return 0, os.NewSyscallError("setsockopt", err)
 	}
+	if err := setNonblocking(fd); err != nil {
+		return 0, err
+	}
 	// A refusal leaves the default size, which is then what we report.
 	_ = windows.SetsockoptInt(fd, windows.SOL_SOCKET, windows.SO_SNDBUF, buffer)
 	_ = windows.SetsockoptInt(fd, windows.SOL_SOCKET, windows.SO_RCVBUF, buffer)

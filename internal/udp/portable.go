@@ -26,6 +26,7 @@ type portableSocket struct {
 	reader       sync.WaitGroup
 	timer        *time.Timer // Wait's
 
+	writer  writer
 	scratch []byte
 	tos     byte
 	source  sourceChoice

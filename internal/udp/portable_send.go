@@ -1,19 +1,22 @@
 package udp
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
-	"os"
-	"time"
+	"syscall"
 
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
 )
 
 func (s *portableSocket) Send(trains []Train) (int, error) {
-	s.renewPatience()
 	for i := range trains {
-		if err := s.sendDatagram(&trains[i]); err != nil {
+		switch err := s.sendDatagram(&trains[i]); {
+		case err == nil:
+		case errors.Is(err, errWouldBlock), errors.Is(err, errNoBuffers): // the BSDs give the second
+			return i, ErrFull
+		default:
 			s.zones = zoneCache{} // the interface may have come back under another index
 			return i, sendError(trains[i].Dst, explain(err))
 		}
@@ -38,14 +41,30 @@ func (s *portableSocket) sendDatagram(t *Train) error {
 	if err != nil {
 		return err
 	}
-	_, _, err = s.conn.WriteMsgUDPAddrPort(data, control, t.Dst)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		// The deadline also passes while a goroutine waits for a CPU, and
-		// package net then does not even try.
-		s.renewPatience()
-		_, _, err = s.conn.WriteMsgUDPAddrPort(data, control, t.Dst)
+	return s.writer.write(s.raw, &s.zones, data, control, t.Dst)
+}
+
+// A writer sends one datagram at a time by itself, as package net would wait for room.
+type writer struct {
+	data, control []byte
+	dst           recipient
+	err           error
+	sendFunc      func(fd uintptr) // bound once, because a method value allocates
+}
+
+func (w *writer) write(raw syscall.RawConn, zones *zoneCache, data, control []byte, dst netip.AddrPort) error {
+	index, err := zones.indexOf(dst.Addr())
+	if err != nil {
+		return err
 	}
-	return err
+	if w.sendFunc == nil {
+		w.sendFunc = func(fd uintptr) { w.err = w.dst.send(descriptor(fd), w.data, w.control) }
+	}
+	w.dst.set(dst, index)
+	w.data, w.control = data, control
+	closed := raw.Control(w.sendFunc)
+	w.data = nil // do not keep the caller's memory alive
+	return cmp.Or(closed, w.err)
 }
 
 // A sourceChoice keeps the last control message, as making one allocates.
@@ -60,10 +79,6 @@ func (c *sourceChoice) controlFor(src netip.Addr, index uint32) []byte {
 		*c = sourceChoice{src, index, sourceControl(src, index)}
 	}
 	return c.control
-}
-
-func (s *portableSocket) renewPatience() {
-	_ = s.conn.SetWriteDeadline(time.Now().Add(sendPatience)) // the write reports a closed socket
 }
 
 // setTOS uses the socket option, as every system frames the control message

@@ -2,19 +2,30 @@ package udp
 
 import "time"
 
-func (s *portableSocket) Wait() {
+// sendRetryDelay is how long a full socket is left alone. Windows and the BSDs do not
+// tell Go's poller when a UDP socket has room again.
+const sendRetryDelay = time.Millisecond
+
+func (s *portableSocket) Wait()       { s.waitUntil(time.Time{}) }
+func (s *portableSocket) WaitToSend() { s.waitUntil(time.Now().Add(sendRetryDelay)) }
+
+// waitUntil takes a second deadline, or zero for none.
+func (s *portableSocket) waitUntil(latest time.Time) {
 	for len(s.filled) == 0 {
-		if !s.awaitChange() {
+		if !s.awaitChange(latest) {
 			return
 		}
 	}
 }
 
-// awaitChange reports false when the deadline or Close ends the wait.
-func (s *portableSocket) awaitChange() bool {
+// awaitChange reports false when a deadline or Close ends the wait.
+func (s *portableSocket) awaitChange(latest time.Time) bool {
 	s.mu.Lock()
 	deadline := s.deadline
 	s.mu.Unlock()
+	if deadline.IsZero() || !latest.IsZero() && latest.Before(deadline) {
+		deadline = latest
+	}
 
 	var expired <-chan time.Time
 	if !deadline.IsZero() {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -51,7 +50,6 @@ func (s *tunedSocket) Send(trains []Train) (sent int, err error) {
 	if s.tos.streak >= adoptAfter {
 		s.tos.adopt(s.fd, s.addr.Addr().Is6())
 	}
-	patience := sendPatience
 	for sent < len(trains) {
 		t := &trains[sent]
 		n, err := s.describe(trains[sent:])
@@ -64,8 +62,8 @@ func (s *tunedSocket) Send(trains []Train) (sent int, err error) {
 		switch {
 		case errno == 0:
 			sent += n
-		case errno == unix.EAGAIN && patience > 0:
-			patience -= s.awaitRoom(patience)
+		case errno == unix.EAGAIN:
+			return sent, ErrFull
 		case errno != unix.EINTR:
 			s.zones = zoneCache{} // the interface may have come back under another index
 			return sent, sendError(t.Dst, s.diagnose(t, errno))
@@ -158,15 +156,6 @@ func (s *tunedSocket) transmit(n int) (sent int, errno unix.Errno) {
 func (b *sendBatch) reset() {
 	clear(b.vectors[:b.used]) // do not keep the caller's memory alive
 	b.used = 0
-}
-
-// awaitRoom blocks until the send buffer has room, and returns how long that took.
-func (s *tunedSocket) awaitRoom(limit time.Duration) time.Duration {
-	start := time.Now()
-	timeout := unix.NsecToTimespec(int64(limit))
-	fds := [1]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}
-	_, _ = unix.Ppoll(fds[:], &timeout, nil) // the next send tells how it went
-	return max(time.Since(start), time.Microsecond)
 }
 
 func (s *tunedSocket) diagnose(t *Train, errno unix.Errno) error {

@@ -17,6 +17,10 @@ var (
 	ErrNoGSO  = errors.New("the route cannot segment UDP trains")
 )
 
+// ErrFull is what Send returns, unwrapped, when the send buffer has no room. Nothing is
+// lost: the caller sends that train again after WaitToSend.
+var ErrFull = errors.New("the socket's send buffer is full")
+
 // Config switches off the fast paths of a socket. The zero value uses them all.
 type Config struct {
 	NoGSO    bool
@@ -71,8 +75,8 @@ type Socket interface {
 	Addr() netip.AddrPort
 	Caps() Caps
 
-	// Send transmits trains in order and returns how many left. If that is not
-	// all, err says why trains[n] did not; the socket stays usable.
+	// Send transmits trains in order without blocking, and returns how many left.
+	// If that is not all, err says why trains[n] did not; the socket stays usable.
 	Send(trains []Train) (n int, err error)
 	// Receive returns what has arrived, up to a batch, without blocking. The
 	// result is valid until the next call.
@@ -81,6 +85,8 @@ type Socket interface {
 	// Wait blocks until Receive may have something, the deadline passes or the
 	// socket is closed. It may return early.
 	Wait()
+	// WaitToSend is a Wait that also ends when Send may have room.
+	WaitToSend()
 	// SetDeadline applies to the current Wait and later ones. Zero means none.
 	SetDeadline(t time.Time)
 

@@ -10,13 +10,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A waiter parks a goroutine until a socket is readable. Go's netpoller
+// A waiter parks a goroutine until a socket is ready. Go's netpoller
 // watches a private epoll descriptor, in which the socket is armed only
 // during Wait; at other times an arrival wakes nobody.
 type waiter struct {
 	socket int
 	epoll  *os.File
 	raw    syscall.RawConn
+	events uint32 // that end the current wait
 	armed  bool
 	// errorsQueued says that the socket's error queue may hold something. Until that
 	// is read, the socket stays ready.
@@ -52,7 +53,11 @@ func newWaiter(socket int) (*waiter, error) {
 	return w, nil
 }
 
-func (w *waiter) Wait() {
+func (w *waiter) Wait()       { w.waitFor(unix.EPOLLIN) }
+func (w *waiter) WaitToSend() { w.waitFor(unix.EPOLLIN | unix.EPOLLOUT) }
+
+func (w *waiter) waitFor(events uint32) {
+	w.events = events
 	// The only errors are the deadline and Close, and both just end the wait.
 	_ = w.raw.Read(w.stepFunc)
 	if w.armed {
@@ -66,7 +71,7 @@ func (w *waiter) SetDeadline(t time.Time) { _ = w.epoll.SetReadDeadline(t) }
 // step runs once before parking and once after, and reports whether to stop.
 func (w *waiter) step(epoll uintptr) bool {
 	woken := w.armed
-	if !woken && w.watch(epoll, unix.EPOLLIN) != nil {
+	if !woken && w.watch(epoll, w.events) != nil {
 		return true
 	}
 	// Taking the event is what spends the one shot. An event left from an

@@ -44,6 +44,7 @@ type engine struct {
 	ids      idChecker
 	out      wire.Batch
 	trains   []udp.Train
+	backlog  socketBacklog
 	staged   []staged
 	events   []func() // to raise once what is staged has been published
 	resolved [maxSegments][]byte
@@ -51,6 +52,7 @@ type engine struct {
 	resolvedUsed int
 	receivedAt   mono.Time
 	ackHeld      bool
+	awaitsRoom   bool      // the background goroutine's wait also ends when the socket has room
 	parkedUntil  mono.Time // the background goroutine's deadline; zero unless it waits on the socket
 }
 
@@ -75,6 +77,8 @@ func startEngine(socket udp.Socket, p *port) *engine {
 func (e *engine) close() provider.Stats {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.sendBacklog() // a last try for the farewells
+	e.backlog = socketBacklog{}
 	e.stats = e.socketStats()
 	e.closed = true
 	e.lender.Close()
@@ -122,11 +126,14 @@ func (e *engine) unlockFor(polled *completionQueue) (woke bool) {
 
 // deadline returns when the engine must next run, even if no packet comes.
 func (e *engine) deadline() mono.Time {
-	if e.sched.HasOutput() {
+	if e.canTransmit() || !e.backlog.empty() && !e.awaitsRoom {
 		return min(e.sched.Deadline(), e.receivedAt.Add(callerGrace))
 	}
 	return e.sched.Deadline()
 }
+
+// canTransmit reports whether the scheduler has output that a full socket does not hold back.
+func (e *engine) canTransmit() bool { return e.sched.HasOutput() && !e.backlog.holdsBatch() }
 
 func (e *engine) park(until mono.Time) {
 	e.parkedUntil = until

@@ -125,13 +125,13 @@ func (e *engine) backgroundTurn() (busy, woke bool) {
 		now := mono.Now()
 		busy = e.receive(now) > 0
 		e.sched.Expire(now)
-		busy = busy || e.sched.HasData()
+		busy = busy || e.sched.HasData() && !e.backlog.holdsBatch()
 		e.transmit(now)
 	}
 	return busy, e.unlockFor(nil)
 }
 
-// sleep waits for a packet or the deadline, and reports whether the engine is still open.
+// sleep waits for a packet, the deadline or room for the backlog, and reports whether the engine is still open.
 func (e *engine) sleep() bool {
 	if e.isDriven(mono.Now()) {
 		return true
@@ -143,12 +143,18 @@ func (e *engine) sleep() bool {
 	}
 	e.sched.Hurry()
 	e.transmit(mono.Now())
-	if e.sched.HasOutput() {
+	if e.canTransmit() {
 		e.unlock()
 		return true
 	}
+	socket, full := e.socket, !e.backlog.empty()
+	e.awaitsRoom = full
 	e.park(e.deadline())
 	e.unlock()
-	e.socket.Wait()
+	if full {
+		socket.WaitToSend()
+	} else {
+		socket.Wait()
+	}
 	return true
 }

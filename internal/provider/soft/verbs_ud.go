@@ -53,7 +53,7 @@ func (ah *AddressHandle) port(number uint32, later *greeters) uint16 {
 	return wire.Port
 }
 
-// postDatagrams sends at once, so the send queue is always empty. The queue pair's lock is held.
+// postDatagrams hands each request to its engine at once. The queue pair's lock is held.
 func (qp *QP) postDatagrams(requests []Send) (n int, err error) {
 	for n < len(requests) && err == nil {
 		var sent int
@@ -86,6 +86,7 @@ func (qp *QP) sendRun(requests []Send) (n int, err error) {
 	case qp.closed, !failed && qp.attr.State != RTS:
 		return 0, errNotReady
 	case failed:
+		d.sendOn(nil)
 		qp.cfg.SendCQ.add(work.Completion{ID: first.ID, QP: qp.number, Op: first.Op, Status: work.Flushed})
 		return 1, nil
 	}
@@ -93,8 +94,13 @@ func (qp *QP) sendRun(requests []Send) (n int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	d.sendOn(e)
 	status := work.Success
 	e.mu.Lock()
+	if e.backlog.bytes > maxBacklog/2 {
+		e.unlock()
+		return 0, provider.ErrQueueFull
+	}
 	for ; n < len(requests) && status == work.Success; n++ {
 		r := &requests[n]
 		if n > 0 && (r.To != first.To || r.RemoteQP != first.RemoteQP || qp.checkDatagram(r) != nil) {
@@ -108,11 +114,23 @@ func (qp *QP) sendRun(requests []Send) (n int, err error) {
 		}
 	}
 	e.flush()
+	e.staged = e.backlog.hold(e.staged)
 	if status != work.Success {
 		e.events = append(e.events, d.fail)
 	}
 	e.unlock()
 	return n, nil
+}
+
+// sendOn notes which engine sends from now on, or nil for none. Completions that wait in
+// the previous one are given now, so that they come before the later ones.
+func (d *datagrams) sendOn(e *engine) {
+	if previous := d.sending; previous != nil && previous != e {
+		previous.mu.Lock()
+		previous.staged = previous.backlog.release(d.owner.number, previous.staged)
+		previous.unlock()
+	}
+	d.sending = e
 }
 
 // aim points d.flow at a queue pair, and returns the engine to send on. Standard RoCE

@@ -19,6 +19,7 @@ type datagrams struct {
 	// Guarded by the owner's lock.
 	leases   []lease
 	flow     wire.Flow // of the latest datagram sent
+	sending  *engine   // that sent it
 	recent   *region
 	gathered []byte
 	greeters greeters
@@ -90,6 +91,7 @@ func (d *datagrams) failLocked() {
 
 func (d *datagrams) discard() {
 	d.greeters.stop()
+	d.sendOn(nil)
 	for _, held := range d.leases {
 		held.engine.mu.Lock()
 		delete(held.engine.datagrams, d.owner.number)
