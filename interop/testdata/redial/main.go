@@ -15,7 +15,7 @@ import (
 
 func main() {
 	ctx, cfg := context.Background(), verbena.Config{Provider: verbena.ProviderSoft}
-	conns := make([]*verbena.Conn, 50)
+	conns := make([]*verbena.Conn, 200)
 	for i := range conns {
 		conn, err := cfg.Dial(ctx, os.Args[1])
 		if err != nil {
@@ -29,7 +29,7 @@ func main() {
 	<-killed.Done()
 	for _, conn := range conns {
 		_ = conn.Send(ctx, nil)
-		time.Sleep(time.Millisecond)
+		time.Sleep(3 * time.Millisecond) // so that their repeats leave no gap
 	}
 	conns[0].Abort()
 	_ = conns[0].Close()
