@@ -15,9 +15,11 @@ import (
 
 func main() {
 	ctx, cfg := context.Background(), verbena.Config{Provider: verbena.ProviderSoft}
+	lasting := cfg
+	lasting.PeerTimeout = 15 * time.Second // longer than the dial's
 	conns := make([]*verbena.Conn, 200)
 	for i := range conns {
-		conn, err := cfg.Dial(ctx, os.Args[1])
+		conn, err := lasting.Dial(ctx, os.Args[1])
 		if err != nil {
 			log.Fatal(err)
 		}
