@@ -130,6 +130,6 @@ soak-short: ## Test survival of each fault briefly (needs root)
 ROUNDS ?= 5
 
 # Run in the package's folder, go test shows output as it comes.
-bench: ## Compare speed with the peers and the ceiling (needs root; ROWS=regexp ROUNDS=5)
-	@go test -C benchmarks -tags interop -timeout 2h -rounds $(ROUNDS) -rows '$(value ROWS)' \
+bench: ## Compare speed with the peers and the ceiling (needs root; ROWS=regexp ROUNDS=5 BASE=revision)
+	@go test -C benchmarks -tags interop -timeout 2h -rounds $(ROUNDS) -rows '$(value ROWS)' -base '$(BASE)' \
 		-save '$(CURDIR)/bin/bench.json' $(TESTFLAGS)

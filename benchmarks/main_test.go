@@ -22,6 +22,7 @@ import (
 var (
 	rounds   = flag.Int("rounds", 0, "take each measurement this many times")
 	rowNames = flag.String("rows", "", "only the rows whose names match this regular expression")
+	base     = flag.String("base", "", "compare with this git `revision` of Verbena, in place of the peers")
 	jsonPath = flag.String("save", "", "save the report in this file, as JSON")
 	// With start-up and warm-up, a measurement then takes about a second.
 	duration = flag.Duration("duration", 600*time.Millisecond, "the measured time of a run on loopback")
@@ -40,6 +41,9 @@ func TestComparison(t *testing.T) {
 		t.Skip("no -rounds; use make bench")
 	}
 	rows := selectRows(t)
+	if *base != "" {
+		rows = againstRevision(t, rows, *base)
+	}
 	plan := measurementsOf(rows)
 
 	// Even idle guests use the CPU, so they boot only when all else is done.

@@ -1,6 +1,7 @@
 package testlab
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,7 +18,7 @@ func (l *Lab) Build(t testing.TB, pkg string, flags ...string) string {
 	t.Helper()
 	args := slices.Concat(flags, []string{pkg})
 	return l.buildOnce(t, programName(pkg), args, func(out string) error {
-		return goBuild(out, "build", args...)
+		return l.goBuild(out, "build", args...)
 	})
 }
 
@@ -26,7 +27,7 @@ func (l *Lab) BuildTest(t testing.TB, pkg string, flags ...string) string {
 	t.Helper()
 	args := slices.Concat([]string{"-c"}, flags, []string{pkg})
 	return l.buildOnce(t, programName(pkg)+".test", args, func(out string) error {
-		return goBuild(out, "test", args...)
+		return l.goBuild(out, "test", args...)
 	})
 }
 
@@ -52,7 +53,7 @@ func programName(pkg string) string {
 func (l *Lab) buildOnce(t testing.TB, name string, args []string, build func(out string) error) string {
 	t.Helper()
 	l.ensureStarted(t)
-	key := strings.Join(args, "\x00")
+	key := l.Checkout + strings.Join(args, "\x00")
 	l.mu.Lock()
 	if l.builds[key] == nil {
 		l.builds[key] = new(memo[string])
@@ -79,23 +80,23 @@ func (l *Lab) buildOnce(t testing.TB, name string, args []string, build func(out
 	return path
 }
 
-func goBuild(out, verb string, args ...string) error {
+func (l *Lab) goBuild(out, verb string, args ...string) error {
 	cgo := "CGO_ENABLED=0"
 	if slices.Contains(args, "-race") {
 		cgo = "CGO_ENABLED=1"
 	}
 	// Git refuses to describe another user's clone to root.
 	cmd := exec.Command("go", append([]string{verb, "-buildvcs=false", "-o", out}, args...)...)
-	return runInModule(cmd, cgo)
+	return l.runInModule(cmd, cgo)
 }
 
 // runInModule runs cmd in the module's root on the real machine, with env added to its environment.
-func runInModule(cmd *exec.Cmd, env ...string) error {
+func (l *Lab) runInModule(cmd *exec.Cmd, env ...string) error {
 	goMod, err := output(exec.Command("go", "env", "GOMOD"))
 	if err != nil {
 		return err
 	}
-	cmd.Dir = filepath.Dir(strings.TrimSpace(string(goMod)))
+	cmd.Dir = cmp.Or(l.Checkout, filepath.Dir(strings.TrimSpace(string(goMod))))
 	cmd.Env = append(os.Environ(), env...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%v: %w\n%s", cmd, err, out)

@@ -19,7 +19,7 @@ func (l *Lab) BuildDotnet(t testing.TB, project string) string {
 		build := exec.Command(dotnet, "build", "native/dotnet/Verbena.slnx", "--disable-build-servers",
 			"-c", "Release", "-m:1", "--source", dir, "--artifacts-path", out, "-p:VerbenaLibrary="+library,
 			"-p:RunAnalyzers=false", "-p:UseAppHost=false", "-consoleLoggerParameters:ErrorsOnly")
-		return runInModule(build, dotnetEnv(dir, dotnet)...)
+		return l.runInModule(build, dotnetEnv(dir, dotnet)...)
 	})
 	return l.buildOnce(t, project, []string{"dotnet", project}, func(out string) error {
 		assembly := filepath.Join(artifacts, "bin", project, "release", project+".dll")

@@ -16,7 +16,7 @@ func (l *Lab) Installed(t testing.TB) string {
 		prefix := filepath.Dir(out)
 		cmd := exec.Command("make", "-j2", "install", "PREFIX="+prefix, "BIN="+filepath.Join(prefix, "build"))
 		// Git refuses to describe another user's clone to root, and the flags of an outer make are not ours.
-		if err := runInModule(cmd, "GOFLAGS="+os.Getenv("GOFLAGS")+" -buildvcs=false", "MAKEFLAGS="); err != nil {
+		if err := l.runInModule(cmd, "GOFLAGS="+os.Getenv("GOFLAGS")+" -buildvcs=false", "MAKEFLAGS="); err != nil {
 			return err
 		}
 		return os.Symlink("bin/verbena", out)

@@ -13,6 +13,9 @@ import (
 
 // A Lab is one network and the machines on it. The zero value is ready, and starts on first use.
 type Lab struct {
+	// Checkout, if set, is another version of the module, which programs are then built from.
+	Checkout string
+
 	startOnce sync.Once
 	startErr  error
 	dir       string
@@ -71,7 +74,7 @@ func (l *Lab) start() (err error) {
 		return err
 	}
 	l.agentPath = filepath.Join(l.binDir(), "agent")
-	if err := goBuild(l.agentPath, "build", "./internal/testlab/agent"); err != nil {
+	if err := l.goBuild(l.agentPath, "build", "./internal/testlab/agent"); err != nil {
 		return err
 	}
 	if l.network, err = startNamespaces("switch", l.agentPath, "switch", l.dir); err != nil {
