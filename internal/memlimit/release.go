@@ -12,12 +12,15 @@ const (
 	// releaseDelay lets the owner drop its references. It starts again while more is
 	// released, since a program that keeps allocating reuses the memory.
 	releaseDelay = time.Second
+	// maxPostponement keeps a server's small clients from putting it off for ever.
+	maxPostponement = 3 * time.Second
 )
 
 var released struct {
 	sync.Mutex
 	bytes int64
-	timer *time.Timer
+	timer *time.Timer // nil unless a release is due
+	since time.Time
 }
 
 // Release notes that size bytes from [Make] are about to become garbage. Once there is
@@ -30,15 +33,15 @@ func Release(size int) {
 	switch {
 	case released.bytes < worthReleasing:
 	case released.timer == nil:
-		released.timer = time.AfterFunc(releaseDelay, releaseNow)
-	default:
+		released.timer, released.since = time.AfterFunc(releaseDelay, releaseNow), time.Now()
+	case time.Since(released.since) < maxPostponement:
 		released.timer.Reset(releaseDelay)
 	}
 }
 
 func releaseNow() {
 	released.Lock()
-	released.bytes = 0
+	released.bytes, released.timer = 0, nil
 	released.Unlock()
 	debug.FreeOSMemory()
 }

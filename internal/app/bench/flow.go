@@ -111,7 +111,9 @@ func (f *flow) allocate() (err error) {
 		return err
 	}
 	if f.gpus != nil && f.verify {
-		f.scratch = make([]byte, f.size)
+		if f.scratch, err = newBuffer(f.size); err != nil {
+			return err
+		}
 	}
 	if f.localSize > 0 && f.localMemory.Region == nil {
 		if f.localMemory, err = f.newStore(f.localSize, verbena.LocalOnly); err != nil {

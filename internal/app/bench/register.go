@@ -72,8 +72,11 @@ type sources struct {
 	close              func()
 }
 
-func hostSources(conn *verbena.Conn, size int) sources {
-	memory := make([]byte, size)
+func hostSources(conn *verbena.Conn, size int) (sources, error) {
+	memory, err := newBuffer(size)
+	if err != nil {
+		return sources{}, err
+	}
 	pattern(1).fill(memory, 0)
 	return sources{
 		register: func() (source, error) { return onHost(conn.Register(memory, verbena.LocalOnly)) },
@@ -85,7 +88,7 @@ func hostSources(conn *verbena.Conn, size int) sources {
 			return onHost(region, err)
 		},
 		close: func() {},
-	}
+	}, nil
 }
 
 func gpuSources(conn *verbena.Conn, size int, device *openGPU) (sources, error) {
@@ -112,8 +115,11 @@ func (g *group) measureRegistration(ctx context.Context, duration time.Duration,
 	f := g.flows[0]
 	var from sources
 	if device == nil {
-		from = hostSources(f.conn, f.size)
-	} else if from, err = gpuSources(f.conn, f.size, device); err != nil {
+		from, err = hostSources(f.conn, f.size)
+	} else {
+		from, err = gpuSources(f.conn, f.size, device)
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer from.close()

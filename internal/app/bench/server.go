@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/memlimit"
 	"github.com/verbena-rdma/verbena/internal/mono"
 )
 
@@ -111,6 +112,7 @@ func (r *request) serverMemory() int64 {
 func (f *flow) serve(ctx context.Context) error {
 	f.gpuInUse.Lock()
 	defer f.gpuInUse.Unlock()
+	defer memlimit.Release(len(f.scratch))
 	err := f.serveUntilError(ctx)
 	if errors.Is(err, io.EOF) {
 		return f.findings.mismatch("server")

@@ -75,7 +75,10 @@ func (s *tcpStream) measure(result *Result, duration time.Duration) error {
 	if err := s.request(result.Size); err != nil {
 		return err
 	}
-	s.message = make([]byte, result.Size)
+	var err error
+	if s.message, err = newBuffer(result.Size); err != nil {
+		return err
+	}
 	pattern(1).fill(s.message, 0)
 	round := s.stream
 	if result.Mode == Latency {

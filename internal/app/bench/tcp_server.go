@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/memlimit"
 )
 
 // tcpReadSize is iperf3's.
@@ -26,7 +27,14 @@ func AcceptTCP(cfg verbena.Config, conn net.Conn, reserve func(bytes int64) erro
 	if err := reserve(int64(size)); err != nil {
 		return nil, err
 	}
-	return func() error { return serveTCP(conn, size) }, nil
+	message, err := newBuffer(size)
+	if err != nil {
+		return nil, err
+	}
+	return func() error {
+		defer memlimit.Release(size)
+		return serveTCP(conn, message)
+	}, nil
 }
 
 // RefuseTCP tells a client why it is not served. It takes a second at most.
@@ -38,8 +46,8 @@ func RefuseTCP(conn net.Conn, reason string) {
 	_, _ = io.CopyN(io.Discard, conn, 64)
 }
 
-func serveTCP(conn net.Conn, size int) error {
-	in, message := bufio.NewReaderSize(conn, tcpReadSize), make([]byte, size)
+func serveTCP(conn net.Conn, message []byte) error {
+	in := bufio.NewReaderSize(conn, tcpReadSize)
 	_, err := conn.Write([]byte{0}) // no reason to refuse
 	for err == nil {
 		var first []byte

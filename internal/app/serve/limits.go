@@ -6,6 +6,7 @@ import (
 
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/size"
+	"github.com/verbena-rdma/verbena/internal/memlimit"
 )
 
 // Limits bound what clients can take.
@@ -98,5 +99,6 @@ func (a *account) close() {
 		a.closed = true
 		l.connections--
 		l.memory -= a.memory
+		memlimit.Release(int(ConnectionOverhead)) // its queues, which are no region
 	}
 }
