@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/expect"
 )
 
 type countedSource struct {
@@ -25,7 +26,7 @@ func TestEachTimedWriteMakesAndClosesItsMemory(t *testing.T) {
 		t.Fatal(err)
 	}
 	f, closes, regions := g.flows[0], 0, make(map[*verbena.Region]bool)
-	register := hostSources(f.conn, size).register
+	register := expect.Value(hostSources(f.conn, size))(t).register
 	result, err := f.timeWrites(t.Context(), 0, func() (source, error) {
 		s, err := register()
 		regions[s.Region()] = true

@@ -64,6 +64,7 @@ type Server struct {
 // hook and queue depths, and needs its Warn. It also sets the memory limit of Go's
 // collector. Serve must follow.
 func Listen(cfg verbena.Config, address string, opts Options) (*Server, error) {
+	startThreadsEarly()
 	s := newServer(opts)
 	s.ledger.ceiling = &ceiling{available: memlimit.Available, onRise: opts.Limits.tellCollector}
 	s.ledger.ceiling.measure()
