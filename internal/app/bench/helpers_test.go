@@ -20,7 +20,7 @@ type acceptFunc func(*verbena.Conn) (run func(context.Context) error, err error)
 func unmetered(int64) error { return nil }
 
 func honestly(conn *verbena.Conn) (func(context.Context) error, error) {
-	return Server{}.Accept(conn, unmetered)
+	return Server{AllowGPU: true}.Accept(conn, unmetered)
 }
 
 // acceptAnd is an honest server, but for what change does to each flow.
