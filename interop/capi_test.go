@@ -75,6 +75,7 @@ func TestCAPI(t *testing.T) {
 	for check, env := range map[string][]string{
 		"handles": nil, "pointers": nil, "frames": nil, "options": nil, "regions": nil, "waits": nil, "memory": nil, "fork": nil,
 		"races": {"GOGC=1"}, "signals": {"GOGC=1"}, "allocations": {"GOGC=off"},
+		"faults": nil, "faults_with_handlers": nil,
 		"gpu": {driver}, "no_gpu": {driver, "CUDA_STANDIN=none"},
 	} {
 		t.Run(check, func(t *testing.T) { host.MustRun(t, testlab.Cmd(checks, check).WithEnv(env...).AsNobody()) })

@@ -2,7 +2,7 @@
 
 package main
 
-// #include "verbena.h"
+// #include "process.h"
 //
 // static void *allocate(verbena_ring_options *o, size_t size) { return o->allocate(o->context, size); }
 // static void deallocate(verbena_ring_options *o, void *memory, size_t size) { o->deallocate(o->context, memory, size); }
@@ -72,6 +72,7 @@ func (m *hostMemory) allocate(size int) (memory []byte, free func(), err error) 
 	if o.allocate == nil {
 		return mapMemory(size)
 	}
+	C.capi_share_faults()
 	const alignment = 256
 	padded := C.size_t(size + alignment - 1)
 	start := C.allocate(o, padded)

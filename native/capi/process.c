@@ -43,6 +43,8 @@ int __wrap_sigaction(int number, const struct sigaction *action, struct sigactio
 {
 	struct sigaction current;
 
+	if (action && !runtime_main)
+		capi_note_go_handler(number, action);
 	if (action && !runtime_main && !__real_sigaction(number, NULL, &current) && current.sa_handler != SIG_DFL)
 		action = NULL;
 	return __real_sigaction(number, action, previous);

@@ -2,7 +2,7 @@
 
 package main
 
-// #include "verbena.h"
+// #include "process.h"
 import "C"
 
 import (
@@ -79,6 +79,7 @@ func goRegister(conn handle, data unsafe.Pointer, size C.size_t, access C.uint32
 	if err != nil {
 		return status(err)
 	}
+	C.capi_share_faults()
 	if r.Region, err = r.conn.Register(memory, rights); err == nil {
 		*out = newHandle(r)
 	}

@@ -28,6 +28,10 @@
  * it gets VERBENA_ERR_FORKED. Signal handlers stay in place and need no flags, except one for
  * SIGCHLD, SIGPROF or SIGURG that is installed after that call, and one for a SIGRTMIN that is
  * sent to the whole process: those can run on the library's threads, and need SA_ONSTACK.
+ *
+ * The library learns from SIGSEGV and SIGBUS that registered memory has vanished. When the program
+ * first gives it memory, it puts a handler in front of the program's, which still get their own
+ * faults, on the alternate stack. A handler that is installed later must call the one it replaces.
  */
 #ifndef VERBENA_H
 #define VERBENA_H

@@ -48,6 +48,7 @@ static void *start_go(const char *path)
 		return NULL;
 	prepare_exit(dlsym(library, "verbenaExit"));
 	await_start();
+	keep_go_faults(library);
 
 	sigaction(SIGPIPE, &broken_pipe, NULL);
 	sigaction(SIGURG, &urgent, NULL);

@@ -17,6 +17,9 @@ bool begin_verb(void);
 /* Treats the handlers that the program has so far like those that it installs from now on. */
 void adopt_handlers(void);
 
+/* Keeps the faults in the engine's code for Go, whatever handlers the program installs from now on. */
+void keep_go_faults(void *engine);
+
 /* Has engine_exit called when the process ends. */
 void prepare_exit(void *engine_exit);
 

@@ -7,12 +7,14 @@
  * and runs on the alternate stack that Go gives each thread that calls it.
  */
 #include <errno.h>
+#include <link.h>
 #include <signal.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "../capi/faults.h"
 #include "front.h"
 #include "loader.h"
 
@@ -126,7 +128,7 @@ int sigaction(int number, const struct sigaction *action, struct sigaction *prev
 
 	handler_t old_handler = handlers[number];
 	int old_flags = flags[number];
-	struct sigaction changed;
+	struct sigaction changed, old_fault_handler = faults.program[number];
 
 	if (action && action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN) {
 		changed = *action;
@@ -138,6 +140,8 @@ int sigaction(int number, const struct sigaction *action, struct sigaction *prev
 			}
 			changed.sa_sigaction = relay;
 			changed.sa_flags |= SA_SIGINFO;
+		} else if (is_memory_fault(number) && faults.install && action->sa_sigaction != faults.go[number].sa_sigaction) {
+			changed = share_faults(number, action);
 		}
 		action = &changed;
 	}
@@ -145,8 +149,22 @@ int sigaction(int number, const struct sigaction *action, struct sigaction *prev
 	if (result == 0 && previous && previous->sa_sigaction == relay) {
 		previous->sa_sigaction = old_handler;
 		previous->sa_flags = old_flags;
+	} else if (result == 0 && previous && previous->sa_sigaction == route_fault) {
+		*previous = old_fault_handler;
 	}
 	return result;
+}
+
+void keep_go_faults(void *engine)
+{
+	struct link_map *map;
+
+	if (dlinfo(engine, RTLD_DI_LINKMAP, &map) || sigaction(SIGSEGV, NULL, &faults.go[SIGSEGV]) ||
+	    sigaction(SIGBUS, NULL, &faults.go[SIGBUS]))
+		return;
+	faults.go_start = map->l_addr; /* its code lies between its base and its dynamic section */
+	faults.go_end = (uintptr_t)map->l_ld;
+	faults.install = NEXT(sigaction);
 }
 
 void adopt_handlers(void)

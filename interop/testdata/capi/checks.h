@@ -34,4 +34,5 @@ pthread_t start(void *(*run)(void *), void *argument);
 
 void check_handles(void), check_pointers(void), check_frames(void), check_options(void), check_regions(void);
 void check_waits(void), check_races(void), check_memory(void), check_allocations(void);
+void check_faults(void), check_faults_with_handlers(void);
 void check_signals(void), check_fork(void), check_no_gpu(void), check_gpu(void);

@@ -105,6 +105,8 @@ int main(int argc, char **argv)
 	RUN(memory);
 	RUN(allocations);
 	RUN(signals);
+	RUN(faults);
+	RUN(faults_with_handlers);
 	RUN(fork);
 	RUN(no_gpu);
 	RUN(gpu);
