@@ -3,7 +3,9 @@ package verbena
 import (
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/verbena-rdma/verbena/internal/dma"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
@@ -46,13 +48,23 @@ func (f *inFlight) release(h *holds) {
 	}
 }
 
-func (f *inFlight) hasBytes() bool {
+// canInline reports whether the CPU can read op's memory. A card's driver would crash on a
+// mapping that has vanished, while the card itself still has the pages that it pinned.
+func (f *inFlight) canInline(op *Op, most int) bool {
 	for _, r := range &f.regions {
-		if r != nil && r.buf == nil {
-			return false
+		switch {
+		case r == nil:
+			return true
+		case !r.allocated:
+			return int(f.length) <= most && op.Local.readable() &&
+				!slices.ContainsFunc(op.More, func(s Slice) bool { return !s.readable() })
 		}
 	}
 	return true
+}
+
+func (s Slice) readable() bool {
+	return s.length == 0 || s.region.buf != nil && dma.Readable(s.Bytes())
 }
 
 // A batch is work that is checked and recorded, but not yet with the provider.
@@ -156,7 +168,8 @@ func (c *Conn) stageSend(op *Op, by owner, lazy bool) error {
 	if lazy {
 		flags |= work.Lazy
 	}
-	if f.hasBytes() && c.latestRead <= c.sendsDone { // inline data is copied now, whatever a fence says
+	// Inline data is copied now, whatever a fence says.
+	if c.limits.MaxInline > 0 && !opcode.Fetches() && c.latestRead <= c.sendsDone && f.canInline(op, c.limits.MaxInline) {
 		flags |= work.Inline
 	}
 	// RDMA lets other operations overtake a READ, which could then return what

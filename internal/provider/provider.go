@@ -27,6 +27,7 @@ type Limits struct {
 	MaxDepth    int // work requests in one queue
 	MaxSegments int // scatter/gather entries in one request
 	MaxTransfer int // bytes in one operation
+	MaxInline   int // the most bytes that a post with [work.Inline] may copy with the CPU
 	Atomics     bool
 	Immediates  bool
 	// CopiedReceive is the longest message that the driver may copy into a receive

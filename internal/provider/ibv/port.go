@@ -39,6 +39,7 @@ func newPort(a *adapter, number uint8) (*port, error) {
 		MaxDepth:    int(min(a.attr.MaxWR, a.attr.MaxCQE/2)) - 1,
 		MaxSegments: int(min(a.attr.MaxSGE, max(a.attr.MaxReadSGE, 1))),
 		MaxTransfer: int(min(attr.MaxMessage, math.MaxInt32+1)),
+		MaxInline:   1024, // a bound: each queue pair learns its own, and heeds that
 		Atomics:     a.attr.AtomicCap != abi.IBV_ATOMIC_NONE,
 		Immediates:  !a.iwarp,
 
