@@ -17,7 +17,10 @@ const (
 	maxHeld = 1024
 	// A sender is asked at once, and after one and three holdSteps: three times, as
 	// for any address that has not shown that it receives.
-	holdStep, holdSteps = 50 * time.Millisecond, 10
+	holdStep, holdSteps = 50 * time.Millisecond, 20
+	// A connection whose host has no manager to answer must not use up its retries, which
+	// commonly last half a second.
+	unprobedSteps = 6
 )
 
 // The classes keep a flood of one kind from crowding out the others.
@@ -130,10 +133,11 @@ func (e *engine) stepHeld() {
 	now := mono.Now()
 	for i := len(e.ids.senders) - 1; i >= 0; i-- {
 		s := e.ids.senders[i]
-		switch s.held.steps++; s.held.steps {
-		case 1, 3:
+		s.held.steps++
+		switch steps := s.held.steps; {
+		case steps == 1, steps == 3:
 			e.askForID(s)
-		case holdSteps:
+		case steps == holdSteps, steps == unprobedSteps && s.viaManager && s.held.qp != nil:
 			if s.viaManager {
 				s.ids.Unanswered(s.held.doubts)
 			}

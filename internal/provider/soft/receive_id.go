@@ -83,8 +83,10 @@ func (e *engine) checkID(now mono.Time, datagram []byte, id uint16) bool {
 	solved.Tick = e.tick(now)
 	switch s.ids.Judge(solved) {
 	case wire.Doubtful:
-		e.hold(s, qp, solved, datagram)
-		return false
+		if !solved.EndsRun(s.held.doubts) {
+			e.hold(s, qp, solved, datagram)
+			return false
+		}
 	case wire.Damaged:
 		e.stats.BadChecksum++
 		return false

@@ -150,6 +150,7 @@ func TestADamagedByteThatFitsAnotherIDIsDropped(t *testing.T) {
 }
 
 func TestDatagramsArriveFromAHostWithoutAConnectionManager(t *testing.T) {
+	t.Parallel()
 	p := newProgram(t, ownLoopback(t))
 	c, qp := newCard(t, p.addr, 1), p.newDatagramQP(nil)
 	p.receive(qp, 1, p.at(0, 1024))
@@ -166,6 +167,20 @@ func TestDatagramsArriveFromAHostWithoutAConnectionManager(t *testing.T) {
 	c.sendDamaged(cardSend(qp, 1))
 	c.send(cardSend(qp, 1))
 	p.wantFromCard(c, qp, 1)
+}
+
+func TestALongRunOfIDsNeedsNoAnswer(t *testing.T) {
+	p := newProgram(t, ownLoopback(t))
+	c, qp := newCard(t, p.addr, 1), p.newQP(RC, nil)
+	p.connect(qp, c.addr, cardQP)
+	p.receive(qp, 1, p.at(0, 512))
+	c.sendDamaged(cardSend(qp, 0))
+	for range 17 {
+		c.send(cardSend(qp, 0))
+	}
+	if p.want(1, work.Success); !bytes.Equal(p.memory[:512], cardPayload(0)) {
+		t.Errorf("the message arrived as % x", p.memory[:512])
+	}
 }
 
 func TestADamagedREPDoesNotReachTheManager(t *testing.T) {

@@ -26,6 +26,9 @@ const (
 	idSlack = 128
 	// aliasDistance is the least distance between an ID and an alias of it.
 	aliasDistance = 231
+	// provingRun is how many IDs in a row, each one above the last, vouch for themselves.
+	// Were they all damaged alike, the true IDs would have gone backwards among them.
+	provingRun = 17
 	// recentTicks is the longest silence after which an expected ID shows a steady sender.
 	recentTicks = 1024
 	// A sender is erratic after so many reviews in a row that explained nothing,
@@ -108,11 +111,7 @@ func (s *SenderIDs) Judge(p SolvedID) Verdict {
 	case p.Exposed <= FirstAlias:
 		return Intact
 	case s.erratic():
-		if s.known && p.hasAliasIn(idRange{s.last.ID, 1}) {
-			s.known = false // in case the damaged one was the last
-			return Damaged
-		}
-		return Intact
+		return s.lenientVerdict(p)
 	case !s.known:
 		return Doubtful
 	case p.ID == s.last.ID+1 && p.Tick-s.last.Tick < aliasDistance-idSlack:
@@ -122,6 +121,16 @@ func (s *SenderIDs) Judge(p SolvedID) Verdict {
 		return Intact
 	}
 	return Doubtful
+}
+
+// EndsRun reports whether p, though doubtful, is intact for ending a long run of doubts.
+func (p SolvedID) EndsRun(doubts []Doubt) bool {
+	for back := 1; back < provingRun; back++ {
+		if back > len(doubts) || doubts[len(doubts)-back].ID != p.ID-uint16(back) {
+			return false
+		}
+	}
+	return true
 }
 
 // Accept takes an intact packet's ID as the sender's latest.
@@ -137,7 +146,7 @@ func (s *SenderIDs) Accept(p SolvedID) {
 }
 
 // Review decides doubts, which are in order of arrival, by an intact packet that came
-// after them, and accepts that packet. Doubtful packets never vouch for each other, as
+// after them, and accepts that packet. A few doubtful packets cannot vouch for each other, as
 // the same damage gives IDs that agree: each is checked against a later intact one.
 //
 // With fromManager, the intact packet is the sender's connection manager's.
@@ -158,6 +167,7 @@ func (s *SenderIDs) Review(doubts []Doubt, intact SolvedID, fromManager bool) {
 	case steady, newest.hasAliasIn(intact.before(newest.Tick)):
 	case fromManager:
 		s.Unanswered(doubts)
+		return // it may count apart from the sender
 	default:
 		s.miss(doubts)
 	}
@@ -167,23 +177,35 @@ func (s *SenderIDs) Review(doubts []Doubt, intact SolvedID, fromManager bool) {
 }
 
 // Unanswered decides doubts about which the sender's connection manager has told nothing.
-// If it never has, it may count apart or not be there, and there is no other evidence.
+// If the sender has never been followed, there is no other evidence, so they are judged
+// as an erratic sender's.
 func (s *SenderIDs) Unanswered(doubts []Doubt) {
-	if !s.followed {
-		s.misses = missesToErratic - 1
+	if s.miss(doubts); !s.followed && !s.erratic() {
+		s.judgeLeniently(doubts)
 	}
-	s.miss(doubts)
 }
 
 // miss notes that doubts were not explained. Once that makes the sender erratic, they are judged again.
 func (s *SenderIDs) miss(doubts []Doubt) {
-	if s.misses++; !s.erratic() {
-		return
+	if s.misses++; s.erratic() {
+		s.judgeLeniently(doubts)
 	}
+}
+
+func (s *SenderIDs) judgeLeniently(doubts []Doubt) {
 	for i := range doubts {
 		d := &doubts[i]
-		if d.Verdict = s.Judge(d.SolvedID); d.Verdict == Intact {
+		if d.Verdict = s.lenientVerdict(d.SolvedID); d.Verdict == Intact {
 			s.Accept(d.SolvedID)
 		}
 	}
+}
+
+// lenientVerdict finds damage only where the true ID would be the last or the very next.
+func (s *SenderIDs) lenientVerdict(p SolvedID) Verdict {
+	if s.known && p.hasAliasIn(idRange{s.last.ID, 1}) {
+		s.known = false // in case the damaged one was the last
+		return Damaged
+	}
+	return Intact
 }

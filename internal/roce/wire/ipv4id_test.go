@@ -67,6 +67,20 @@ func TestAliasesAreFarFromTheirID(t *testing.T) {
 	}
 }
 
+func TestNoRisingIDsAreDamagedIntoAProvingRun(t *testing.T) {
+	for _, a := range aliases {
+		for first := range 1 << 16 {
+			rising := true
+			for id := uint16(first); rising && id != uint16(first+provingRun-1); id++ {
+				rising = ((id+1)^a.idBits)-(id^a.idBits) <= idSlack
+			}
+			if rising {
+				t.Fatalf("the run from %#x may be rising IDs, each damaged by %#x", first, a.idBits)
+			}
+		}
+	}
+}
+
 func TestOnlyAREPIsChangedByDamageThatPasses(t *testing.T) {
 	for kind := range privateDataAt {
 		m := Message{Kind: kind, MTU: 1024, Reason: ReasonInvalidMTU, Src: here4, Dst: there4.Addr()}
@@ -102,6 +116,9 @@ func (f *follower) receive(id, idBits uint16, size int) {
 	f.tick++
 	p := SolvedID{ID: id ^ idBits, Exposed: size, Tick: f.tick}
 	verdict := f.Judge(p)
+	if verdict == Doubtful && p.EndsRun(f.doubts) {
+		verdict = Intact
+	}
 	switch {
 	case verdict == Doubtful:
 		f.doubts, f.bad = append(f.doubts, Doubt{SolvedID: p}), append(f.bad, idBits != 0)
@@ -190,13 +207,14 @@ func TestASteadySenderIsNeverHeldAndEveryAliasIs(t *testing.T) {
 }
 
 func TestLastingDamageNeverBecomesTheRule(t *testing.T) {
-	for _, step := range []uint16{0, 1} {
+	for n := range 3 * len(aliases) {
 		var f follower
-		for i, id := 0, uint16(0); i < 100_000; i, id = i+1, id+step {
-			if i%20 == 19 {
+		step, idBits := uint16(n%3), aliases[n/3].idBits
+		for i, id := 0, uint16(0); i < 1<<16; i, id = i+1, id+step {
+			if i%50 == 49 {
 				f.receive(id, 0, ackSize)
 			} else {
-				f.receive(id, aliases[0].idBits, maxPacket)
+				f.receive(id, idBits, maxPacket)
 			}
 		}
 		if f.wrong > 0 {
