@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-rdma/verbena/internal/dma"
+	"github.com/verbena-rdma/verbena/internal/memlimit"
 	"github.com/verbena-rdma/verbena/internal/provider"
 )
 
@@ -34,7 +35,7 @@ func (d *Domain) Register(buf []byte, access Access) (*Region, error) {
 }
 
 func (d *Domain) alloc(size int, access Access, needed provider.Device) (*Region, error) {
-	buf, err := allocate(size)
+	buf, err := allocate(size, memlimit.Make)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 
 	"github.com/verbena-rdma/verbena/internal/fifo"
+	"github.com/verbena-rdma/verbena/internal/memlimit"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
@@ -104,7 +105,7 @@ func (c *Conn) openMailbox(region **Region, size int) error {
 }
 
 func (c *Conn) allocMailbox(size int) (*Region, error) {
-	buf, err := allocate(size)
+	buf, err := allocate(size, memlimit.MakeSparse)
 	if err != nil {
 		return nil, fmt.Errorf("buffers for a Config.MaxMessage of %d: %w", c.cfg.MaxMessage, err)
 	}

@@ -93,11 +93,11 @@ const (
 var errRegionClosed = fmt.Errorf("%w: the region is closed", ErrInvalid)
 
 // allocate returns Go memory, so that a slice which outlives its region never faults.
-func allocate(size int) ([]byte, error) {
+func allocate(size int, makeBytes func(int) ([]byte, error)) ([]byte, error) {
 	if size <= 0 || size > maxAlloc {
 		return nil, fmt.Errorf("%w: cannot allocate %d bytes; the range is 1 to %d", ErrInvalid, size, maxAlloc)
 	}
-	buf, err := memlimit.Make(size + cacheLine - 1)
+	buf, err := makeBytes(size + cacheLine - 1)
 	if err != nil {
 		return nil, fmt.Errorf("allocate %d bytes: %w", size, err)
 	}

@@ -34,7 +34,13 @@ type buffer struct {
 // Make returns size bytes of zeroed Go memory. Where make would end the process, or
 // touching the result would, it returns an error that wraps [syscall.ENOMEM] and
 // names the limit.
-func Make(size int) ([]byte, error) {
+func Make(size int) ([]byte, error) { return allocate(size, size >= largeBuffer) }
+
+// MakeSparse is [Make] for a buffer of which little is likely to be touched. It must fit
+// now, but its untouched part does not count against later ones.
+func MakeSparse(size int) ([]byte, error) { return allocate(size, false) }
+
+func allocate(size int, reserve bool) ([]byte, error) {
 	budget.Lock()
 	if size < largeBuffer && int64(size) <= budget.credit {
 		budget.credit -= int64(size)
@@ -49,7 +55,7 @@ func Make(size int) ([]byte, error) {
 		}
 	}
 	buf := make([]byte, size)
-	if size >= largeBuffer {
+	if reserve {
 		budget.large = append(budget.large, buffer{weak.Make(&buf[0]), size})
 	}
 	return buf, nil

@@ -2,6 +2,7 @@ package memlimit
 
 import (
 	"runtime/debug"
+	"runtime/metrics"
 	"sync"
 	"time"
 )
@@ -41,7 +42,21 @@ func Release(size int) {
 
 func releaseNow() {
 	released.Lock()
-	released.bytes, released.timer = 0, nil
+	released.timer = nil
+	worthIt := worthCollecting(released.bytes)
+	if worthIt {
+		released.bytes = 0
+	}
 	released.Unlock()
-	debug.FreeOSMemory()
+	if worthIt {
+		debug.FreeOSMemory()
+	}
+}
+
+// worthCollecting leaves alone a program that has turned the collector off, and one whose
+// heap would cost more to scan than it gets back.
+func worthCollecting(garbage int64) bool {
+	samples := []metrics.Sample{{Name: "/gc/gogc:percent"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64()) >= 0 && uint64(garbage) >= samples[1].Value.Uint64()
 }

@@ -162,6 +162,8 @@ func (s *tunedSocket) diagnose(t *Train, errno unix.Errno) error {
 	switch {
 	case s.fd < 0:
 		return net.ErrClosed
+	case errno == unix.EMSGSIZE && !exceedsRoute(t): // ICMP about another datagram
+		return errno
 	case errno != unix.EIO && errno != unix.EINVAL, !t.segmented(t.size()):
 		return explain(errno)
 	case errno == unix.EINVAL && exceedsRoute(t): // before Linux 6.14, in place of EMSGSIZE
@@ -175,6 +177,10 @@ func exceedsRoute(t *Train) bool {
 	if t.Dst.Addr().Is6() {
 		headers = ipv6HeaderSize + udpHeaderSize
 	}
+	datagram := t.size()
+	if t.segmented(datagram) {
+		datagram = t.Stride
+	}
 	path, err := Route(t.Dst.Addr())
-	return err == nil && headers+t.Stride > path.MTU
+	return err == nil && headers+datagram > path.MTU
 }

@@ -71,7 +71,8 @@ func TestSendErrnosAreDiagnosed(t *testing.T) {
 		stride, count int
 		want          error
 	}{
-		{unix.EMSGSIZE, 100, 2, ErrTooBig},
+		{unix.EMSGSIZE, fits + 1, 1, ErrTooBig},
+		{unix.EMSGSIZE, 100, 2, nil},
 		{unix.EIO, 100, 2, ErrNoGSO},
 		{unix.EINVAL, fits, 2, ErrNoGSO},
 		{unix.EINVAL, fits + 1, 2, ErrTooBig},

@@ -7,9 +7,12 @@ import (
 )
 
 const (
-	// maxBacklog bounds datagrams and connection messages. Reliable connections add
-	// one batch at most, and then wait in the scheduler.
+	// maxBacklog bounds datagrams. Reliable connections add one batch at most, and then
+	// wait in the scheduler.
 	maxBacklog = 32 << 20
+	// maxBacklogMessages is low because any stranger can draw connection messages, and
+	// data waits behind them. They are repeated.
+	maxBacklogMessages = 128
 	// backlogBatch is how many trains go to the socket at once, and how many spent ones are kept.
 	backlogBatch = 64
 )
@@ -17,10 +20,11 @@ const (
 // A socketBacklog is the trains that a full socket has not taken yet, in order. They are
 // copies, because a region may be closed as soon as the engine unlocks.
 type socketBacklog struct {
-	trains fifo.Queue[*keptTrain]
-	bytes  int
-	spare  []*keptTrain
-	view   []wire.Train
+	trains   fifo.Queue[*keptTrain]
+	bytes    int
+	messages int // trains that no queue pair owns
+	spare    []*keptTrain
+	view     []wire.Train
 
 	// Places in the backlog count the trains that have ever left it.
 	left     int64
@@ -53,7 +57,7 @@ func (b *socketBacklog) holdsBatch() bool { return b.left < b.batchEnd }
 
 // add copies t, unless the backlog is full or a borrowed payload has vanished.
 func (b *socketBacklog) add(t *wire.Train) bool {
-	if b.bytes >= maxBacklog {
+	if b.bytes >= maxBacklog || t.Owner == 0 && b.messages == maxBacklogMessages {
 		return false
 	}
 	var kept *keptTrain
@@ -67,6 +71,9 @@ func (b *socketBacklog) add(t *wire.Train) bool {
 		*kept = keptTrain{*t.Flow, [1][]byte{data}, t.Stride, t.Owner}
 		b.trains.Push(kept)
 		b.bytes += len(data)
+		if t.Owner == 0 {
+			b.messages++
+		}
 	}
 	return ok
 }
@@ -86,6 +93,9 @@ func (b *socketBacklog) drop(n int, list []staged) []staged {
 	for range n {
 		kept := b.trains.Pop()
 		b.bytes -= len(kept.data[0])
+		if kept.owner == 0 {
+			b.messages--
+		}
 		if len(b.spare) < backlogBatch {
 			b.spare = append(b.spare, kept)
 		}

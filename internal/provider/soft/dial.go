@@ -120,6 +120,7 @@ func (d *dialer) silence() error {
 
 // request sends a REQ until it is answered, and again if the peer wants a lower MTU.
 func (d *dialer) request(ctx context.Context, r route, req wire.Message, mtu int) (*answer, error) {
+	defer r.engine.expectREP(r.remote.Addr())()
 	a := &answer{req: req}
 	a.req.ServiceID, a.req.Dst = wire.ServiceID(d.peer.Port()), d.peer.Addr()
 	a.req.Src, a.req.Extension = netip.AddrPortFrom(r.local, req.Src.Port()), r.extension()

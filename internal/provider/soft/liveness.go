@@ -123,20 +123,31 @@ func (h *handshake) portClosed() {
 		h.update()
 	case state == cm.Established && h.conn.Peer.Extension.Present() && p.suspect == nil:
 		p.suspect = h
-		h.pingSuspect(pingsAfterRefusal)
+		h.pingSuspect(mono.Now(), pingsAfterRefusal)
 	}
 }
 
-func (h *handshake) pingSuspect(left int) {
+// pingSuspect gives up on the process whose port was closed at that time, unless it shows life.
+func (h *handshake) pingSuspect(refusedAt mono.Time, left int) {
+	var heard mono.Time
+	var roundTrip time.Duration
+	if h.qp != nil {
+		e := h.qp.lock()
+		heard, roundTrip = h.qp.rc.LinkActivity()
+		e.unlock()
+	}
 	switch p := h.peer; {
 	case p.suspect != h:
-	case h.conn.State() != cm.Established:
-		p.suspect = nil // the next refusal finds another connection to ask on
+	// A dead process's last packets left before the refusal, and at most were overtaken by it.
+	case heard > refusedAt.Add(pingInterval), h.conn.State() != cm.Established:
+		p.suspect = nil
 	case left == 0:
 		p.suspect = nil
 		p.lose(h.conn.Peer.GUID, cm.Exited)
 	default:
 		h.conn.Ping()
-		time.AfterFunc(pingInterval, func() { h.do(func(*cm.Conn) { h.pingSuspect(left - 1) }) })
+		time.AfterFunc(max(pingInterval, roundTrip/2), func() {
+			h.do(func(*cm.Conn) { h.pingSuspect(refusedAt, left-1) })
+		})
 	}
 }

@@ -64,3 +64,34 @@ func TestDREQsPassAFullQueue(t *testing.T) {
 		}
 	})
 }
+
+func TestDataAfterARefusalShowsLife(t *testing.T) {
+	onBothWires(t, time.Hour, func(t *testing.T, ln *listener) {
+		client, _, d := connect(t, ln)
+		qp := client.qp.(*queuePair)
+		ln.device.cm.mu.Lock() // the peer answers no ping
+		defer ln.device.cm.mu.Unlock()
+		d.handshake.do(func(*cm.Conn) { d.handshake.portClosed() })
+		expect.Eventually(t, "the suspicion ends", func() (over bool) {
+			e := qp.lock()
+			qp.rc.Ping()
+			e.finishPost()
+			d.handshake.do(func(*cm.Conn) { over = d.handshake.peer.suspect == nil })
+			return over
+		})
+		expect.OK(t, qp.Err())
+	})
+}
+
+func TestAnswersToStrangersCannotFillTheBacklog(t *testing.T) {
+	var b socketBacklog
+	train := wire.Train{Flow: new(wire.Flow), Parts: [][]byte{make([]byte, 280)}}
+	for range 2 {
+		for b.add(&train) {
+		}
+		if n := b.trains.Len(); n != maxBacklogMessages {
+			t.Fatalf("%d messages wait, want %d", n, maxBacklogMessages)
+		}
+		b.drop(maxBacklogMessages, nil)
+	}
+}

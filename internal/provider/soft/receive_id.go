@@ -31,7 +31,24 @@ type idChecker struct {
 	// packets counts by a hash of the sender's address. A collision only widens what is doubted.
 	packets   [256]int64
 	datagrams map[senderKey]*sender
+	dials     map[netip.Addr]int // that await a REP
 	holder
+}
+
+// expectREP has the REPs from peer checked, until done is called.
+func (e *engine) expectREP(peer netip.Addr) (done func()) {
+	count := func(delta int) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if e.ids.dials == nil {
+			e.ids.dials = make(map[netip.Addr]int)
+		}
+		if e.ids.dials[peer] += delta; e.ids.dials[peer] == 0 {
+			delete(e.ids.dials, peer)
+		}
+	}
+	count(1)
+	return func() { count(-1) }
 }
 
 // guess returns the likeliest ID of an arrival's first packet. A right guess saves solving for it.
@@ -77,6 +94,8 @@ func (e *engine) checkID(now mono.Time, datagram []byte, id uint16) bool {
 		return false
 	case solved.Exposed == 0 || !wire.IsREP(p):
 		return true // other messages leave the byte at FirstAlias unused, and end before the next
+	case e.ids.dials[e.inbound.Src.Addr()] == 0:
+		return true // nothing will read it, and strangers' must not fill the room for held ones
 	default:
 		s = e.ids.datagramSender(senderKey{e.inbound.Src.Addr(), wire.ManagementQP})
 	}

@@ -192,6 +192,7 @@ func TestADamagedREPDoesNotReachTheManager(t *testing.T) {
 	held, err := s.leaseRoCE([]netip.Addr{local}, nil)
 	expect.OK(t, err)
 	defer held.release()
+	defer held.engine.expectREP(c.addr)()
 	rep := wire.Message{Kind: wire.REP, PrivateData: cardPayload(0)[:196]}
 	c.sendDamaged(rep.Packet())
 	c.send(rep.Packet())
@@ -220,7 +221,7 @@ func TestAStrangerCannotUpsetAConnectionsIDs(t *testing.T) {
 	p.wantFromCard(c, qp, 0)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if kept := len(e.ids.spare) + e.ids.count[heldMessage]; kept > maxHeld+1 {
+	if kept := len(e.ids.spare) + e.ids.count[heldMessage]; kept > 1 {
 		t.Errorf("%d packets are kept", kept)
 	}
 }

@@ -111,6 +111,15 @@ func (qp *QP) fillKeepalive(out *wire.Batch) bool {
 	return !qp.alive.due
 }
 
+// LinkActivity returns when a watched queue pair's peer was last heard, and how long its
+// answer to a packet may take.
+func (qp *QP) LinkActivity() (heard mono.Time, roundTrip time.Duration) {
+	if qp.alive.pulse == nil {
+		return 0, 0
+	}
+	return qp.alive.pulse.heard, qp.link.rtt.timeout(0)
+}
+
 // Awaits reports whether psn is that of a request or a probe which has not been answered.
 func (qp *QP) Awaits(psn wire.PSN) bool {
 	r := &qp.req
