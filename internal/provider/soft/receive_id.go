@@ -62,6 +62,16 @@ func (c *idChecker) guess(src netip.AddrPort) uint16 {
 // checkID reports whether e.packet, whose ICRC is right for id, is to be delivered now.
 // Only a packet that its queue pair would take can change what is expected of a sender.
 func (e *engine) checkID(now mono.Time, datagram []byte, id uint16) bool {
+	// Verbena's IDs are known, so its data path has nothing to follow.
+	if qp := e.recent; id < wire.MaxTrainID && qp != nil && qp.number == e.packet.DestQP && qp.peerIsVerbena() {
+		return true
+	}
+	return e.followID(now, datagram, id)
+}
+
+func (qp *queuePair) peerIsVerbena() bool { return qp.link != nil && qp.link.toVerbena }
+
+func (e *engine) followID(now mono.Time, datagram []byte, id uint16) bool {
 	p, solved := &e.packet, wire.SolvedID{ID: id, Exposed: len(datagram)}
 	e.ids.latest = id
 	if id < wire.MaxTrainID && p.Migrated && e.inbound.Src.Port() == wire.Port {
@@ -80,6 +90,12 @@ func (e *engine) checkID(now mono.Time, datagram []byte, id uint16) bool {
 		}
 		if qp == nil || !qp.route.isPeer(e.inbound.Src) {
 			return true
+		}
+		if qp.peerIsVerbena() {
+			if id >= wire.MaxTrainID {
+				e.stats.BadChecksum++
+			}
+			return id < wire.MaxTrainID
 		}
 		s = &qp.sender
 	case p.DestQP != wire.ManagementQP:

@@ -183,6 +183,25 @@ func TestALongRunOfIDsNeedsNoAnswer(t *testing.T) {
 	}
 }
 
+func TestAVerbenaPeerHasOnlyLowIDs(t *testing.T) {
+	p := newProgram(t, ownLoopback(t))
+	c, qp := newCard(t, p.addr, 0), p.newQP(RC, nil)
+	p.connect(qp, c.addr, cardQP)
+	e := qp.reliable.Load().lock()
+	qp.reliable.Load().link.toVerbena = true
+	e.unlock()
+	for i, id := range []uint16{0, 63} {
+		c.id = id
+		p.receive(qp, 1, p.at(0, 512))
+		c.sendDamaged(cardSend(qp, i))
+		c.send(cardSend(qp, i))
+		p.wantFromCard(c, qp, i)
+	}
+	if got := e.port.stats().BadChecksum; got != 2 {
+		t.Errorf("%d bad checksums, want 2", got)
+	}
+}
+
 func TestADamagedREPDoesNotReachTheManager(t *testing.T) {
 	local := ownLoopback(t)
 	c := newCard(t, local, 1)
