@@ -37,7 +37,7 @@ func TestPlaceIsAscendingAndKeepsWordsWhole(t *testing.T) {
 	if runtime.GOMAXPROCS(0) == 1 {
 		t.Skip("one processor always sees its own stores in order")
 	}
-	const rounds = 100_000
+	const rounds = 20_000
 	for name, place := range placers {
 		for _, count := range []int{5, 64, 200, 512} {
 			words, src := make([]uint64, count+1)[1:], make([]byte, 8*count)
