@@ -240,7 +240,7 @@ func TestDiskRefusesWhatQEMUImgMakes(t *testing.T) {
 		"qcow", "qcow2", "qed", "vdi", "vhdx", "parallels", "vpc", "vpc -o subformat=fixed",
 		"vmdk", "vmdk -o subformat=streamOptimized", "vmdk -o subformat=monolithicFlat",
 	} {
-		host.MustRun(t, testlab.Shell("qemu-img create -f "+format+" "+image+" 8M"))
+		host.MustRun(t, testlab.Shell("qemu-img create -f "+format+" "+image+" 8M; chmod 666 "+image))
 		wantText(t, host.Run(t, soft(t, "disk", image, "--allow-any")).String(),
 			"exit status 1", "qemu-img convert -f "+strings.Fields(format)[0]+" -O raw")
 	}
@@ -251,7 +251,7 @@ func TestDiskRefusesWhatALoopDeviceOrQEMUHolds(t *testing.T) {
 	loop := strings.TrimSpace(host.MustRun(t, testlab.Shell("truncate -s 1M "+image+"; losetup --find --show "+image)))
 	t.Cleanup(func() { host.MustRun(t, testlab.Cmd("losetup", "-d", loop)) })
 	refusal := func(path string) string {
-		return host.Run(t, soft(t, "disk", path, "--allow-any").WithTimeout(20*time.Second)).String()
+		return host.Run(t, testlab.Cmd(lab.Build(t, "./cmd/verbena"), "disk", path, "--allow-any").WithTimeout(20*time.Second)).String()
 	}
 	wantText(t, refusal(image), "exit status 1", "is in use as "+loop)
 

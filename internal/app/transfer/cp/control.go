@@ -34,10 +34,11 @@ const (
 type request struct {
 	// Paths are sources to send, or one destination. They are bytes, as JSON's strings
 	// would change a name that is not UTF-8.
-	Paths     [][]byte `json:"paths"`
-	Send      bool     `json:"send"`
-	Recursive bool     `json:"recursive"`
-	Measure   bool     `json:"measure"`
+	Paths     [][]byte    `json:"paths"`
+	Send      bool        `json:"send"`
+	Recursive bool        `json:"recursive"`
+	Measure   bool        `json:"measure"`
+	Probe     *tree.Probe `json:"probe,omitzero"` // if the near end receives
 
 	Key       channel.Key      `json:"key"`
 	NoEncrypt bool             `json:"no_encrypt"`
@@ -53,10 +54,11 @@ func (r request) channelOptions() channel.Options {
 
 // A report is a warning, an error, or the news that the far end listens.
 type report struct {
-	Warning string     `json:"warning,omitzero"`
-	Error   string     `json:"error,omitzero"`
-	Port    uint16     `json:"port,omitzero"`
-	Addr    netip.Addr `json:"addr,omitzero"` // the one that ssh reached, if known
+	Warning string      `json:"warning,omitzero"`
+	Error   string      `json:"error,omitzero"`
+	Port    uint16      `json:"port,omitzero"`
+	Addr    netip.Addr  `json:"addr,omitzero"`  // the one that ssh reached, if known
+	Probe   *tree.Probe `json:"probe,omitzero"` // if the far end receives
 }
 
 func scanLines(r io.Reader, longest int) *bufio.Scanner {

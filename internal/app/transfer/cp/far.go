@@ -51,6 +51,9 @@ func ServeFarEnd(ctx context.Context, in io.Reader, out io.Writer) error {
 
 func serve(ctx context.Context, req request, tell func(report) error) error {
 	work, err := req.work()
+	if err == nil {
+		err = work.checkProbe(req.Probe)
+	}
 	if err != nil {
 		return err
 	}
@@ -59,18 +62,27 @@ func serve(ctx context.Context, req request, tell func(report) error) error {
 		return err
 	}
 	defer ln.Close()
-	if err := tell(report{Port: ln.Addr().Port(), Addr: sshAddr()}); err != nil {
-		return err
+	probe, removeProbe := work.placeProbe()
+	var ch *channel.Channel
+	if err = tell(report{Port: ln.Addr().Port(), Addr: sshAddr(), Probe: probe}); err == nil {
+		ch, err = accept(ctx, ln, req.Timeout+time.Minute)
 	}
-	// If the link is cut now, ssh may never say so.
-	waiting, cancel := context.WithTimeoutCause(ctx, req.Timeout+time.Minute, errors.New("no data connection came"))
-	defer cancel()
-	ch, err := ln.Accept(waiting)
-	if err != nil {
-		return causeOr(waiting, err)
+	if removeProbe(); err != nil {
+		return err
 	}
 	_ = ln.Close() // the port has done its job
 	return suggestResuming(run(ctx, ch, work, new(tree.Tally)))
+}
+
+// accept gives up in time, since ssh may never say so if the link is cut now.
+func accept(ctx context.Context, ln *channel.Listener, patience time.Duration) (*channel.Channel, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("no data connection came"))
+	defer cancel()
+	ch, err := ln.Accept(ctx)
+	if err != nil {
+		return nil, causeOr(ctx, err)
+	}
+	return ch, nil
 }
 
 func (r request) work() (work, error) {

@@ -58,7 +58,7 @@ func Copy(ctx context.Context, plan Plan, opts Options) (Result, error) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer s.end()
-	listening, err := s.open(req)
+	listening, err := s.open(req, w)
 	if err != nil {
 		return Result{}, cmp.Or(ctx.Err(), err)
 	}

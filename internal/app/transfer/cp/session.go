@@ -85,12 +85,19 @@ func (s *session) relay(stderr io.Reader) {
 }
 
 // open sends the request, and returns the report of where the far end listens.
-func (s *session) open(req request) (report, error) {
+func (s *session) open(req request, w work) (report, error) {
 	if err := s.awaitBanner(); err != nil {
 		return report{}, err
 	}
+	var removeProbe func()
+	req.Probe, removeProbe = w.placeProbe()
+	defer removeProbe()
 	_ = json.NewEncoder(s.stdin).Encode(req) // next finds out why
-	return s.next()
+	listening, err := s.next()
+	if err != nil {
+		return report{}, err
+	}
+	return listening, w.checkProbe(listening.Probe)
 }
 
 func (s *session) awaitBanner() error {

@@ -9,21 +9,40 @@ import (
 )
 
 // work is one end's half of a copy. It is checked before anything connects.
-type work func(*channel.Channel, *tree.Tally) error
-
-func sending(sources tree.Sources) (work, error) {
-	return func(ch *channel.Channel, tally *tree.Tally) error { return tree.Send(ch, sources, tally) }, sources.Check()
+type work interface {
+	// placeProbe and checkProbe find a copy into itself. Each end checks the other's.
+	placeProbe() (probe *tree.Probe, remove func())
+	checkProbe(*tree.Probe) error
+	do(*channel.Channel, *tree.Tally) error
 }
 
-func receiving(dest tree.Destination) (work, error) {
-	return func(ch *channel.Channel, tally *tree.Tally) error { return tree.Receive(ch, dest, tally) }, dest.Check()
+type sender struct{ tree.Sources }
+
+func sending(sources tree.Sources) (work, error) { return sender{sources}, sources.Check() }
+
+func (sender) placeProbe() (*tree.Probe, func())    { return nil, func() {} }
+func (s sender) checkProbe(probe *tree.Probe) error { return s.CheckApart(probe) }
+
+func (s sender) do(ch *channel.Channel, tally *tree.Tally) error {
+	return tree.Send(ch, s.Sources, tally)
+}
+
+type receiver struct{ tree.Destination }
+
+func receiving(dest tree.Destination) (work, error) { return receiver{dest}, dest.Check() }
+
+func (r receiver) placeProbe() (*tree.Probe, func()) { return r.PlaceProbe() }
+func (receiver) checkProbe(*tree.Probe) error        { return nil }
+
+func (r receiver) do(ch *channel.Channel, tally *tree.Tally) error {
+	return tree.Receive(ch, r.Destination, tally)
 }
 
 // run does the work, and ends the channel.
 func run(ctx context.Context, ch *channel.Channel, w work, tally *tree.Tally) error {
 	defer ch.Close()
 	defer context.AfterFunc(ctx, func() { ch.Abort(context.Cause(ctx)) })()
-	err := w(ch, tally)
+	err := w.do(ch, tally)
 	if err != nil {
 		ch.Abort(err)
 	}

@@ -83,10 +83,11 @@ func asOnWindows(requested string) string {
 func (r *receiver) admit(name string, kind fs.FileMode) (string, error) {
 	atTop := len(r.folders) == 1
 	renamed := atTop && r.rename != ""
+	resumed := atTop && kind.IsDir() && r.resumes(name)
 	switch {
 	case r.err != nil:
 		return "", r.err
-	case name == contents && atTop && kind.IsDir(), name != contents && renamed:
+	case name == contents && atTop && kind.IsDir(), name != contents && renamed, resumed:
 	case name == contents, strings.ContainsAny(name, "/\x00"), !filepath.IsLocal(name),
 		isPartialName(name), systemRules.check(name, kind) != nil:
 		return "", fmt.Errorf("refused the name %q, which is not a plain file name on this system", name)
@@ -98,6 +99,8 @@ func (r *receiver) admit(name string, kind fs.FileMode) (string, error) {
 		return "", fmt.Errorf("refused %q, which was not asked for", name)
 	case kind == fs.ModeSymlink, kind.IsDir() && !r.dest.Recursive:
 		return "", fmt.Errorf("refused %q: a link or folder was not asked for", name)
+	case resumed:
+		return contents, nil
 	case !renamed:
 		return name, nil
 	case r.dest.mustBeFolder() && !kind.IsDir():

@@ -17,6 +17,9 @@
 // A file is written beside its final name as .verbena-1-HASH.part, where 1 is the
 // format's version and HASH is the first 16 bytes, in hex, of the final name's
 // BLAKE3. It holds the start of the file and nothing else. Its writer holds a lock.
+//
+// A destination folder that the copy made holds the file for the name "/" until it is
+// whole. That has the name of the source, so that the next run goes on in the same place.
 package tree
 
 import "github.com/verbena-rdma/verbena/internal/app/transfer/channel"

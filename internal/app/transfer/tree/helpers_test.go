@@ -137,6 +137,7 @@ type recording struct {
 
 func (r *recording) Write(p []byte) (int, error) { return r.out.Write(p) }
 func (*recording) Flush() error                  { return nil }
+func (*recording) Err() error                    { return nil }
 func (*recording) Confirm() error                { return nil }
 func (*recording) Done() <-chan struct{}         { return nil }
 

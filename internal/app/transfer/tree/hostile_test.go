@@ -27,7 +27,7 @@ func say(m message, more func(*wire)) script {
 }
 
 func sayEntry(m message, name string, size int64) script {
-	return say(m, func(w *wire) { w.putEntry(entry{name, fs.ModeSetuid | 0o777, time.Unix(1, 0), size}) })
+	return say(m, func(w *wire) { w.putEntry(entry{name, fs.ModeSetuid | 0o777, time.Unix(1, 0), size, false}) })
 }
 
 func sayData(offset uint64, text string) script {

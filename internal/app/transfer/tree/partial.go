@@ -33,6 +33,7 @@ type partial struct {
 	in        *folder
 	temporary string // empty if it has no name at all
 	length    int64
+	replaced  fs.FileInfo // once it is complete: what has its final name, or nil
 }
 
 // claim opens the partial copy of e, and makes one if there is none.
@@ -65,7 +66,7 @@ func (p *partial) adopt() error {
 		return errBusy // it was there a moment ago
 	}
 	// In a shared folder, another user could plant one and then read or change the copy.
-	if !left.Mode().IsRegular() || !isOurs(left) || hasOtherNames(left) {
+	if !left.Mode().IsRegular() || !p.in.isOurs(left) || hasOtherNames(left) {
 		return errors.New("its partial copy is not this user's own file; remove " + p.temporary)
 	}
 	flag := os.O_RDWR
@@ -85,9 +86,10 @@ func (p *partial) adopt() error {
 	}
 	p.length = opened.Size()
 	if flag == os.O_RDWR {
+		_ = p.makePrivate() // FAT cannot
 		return nil
 	}
-	err = p.makeWritable()
+	err = p.makePrivate()
 	if p.Close(); err != nil {
 		return err
 	}
@@ -102,7 +104,7 @@ func (p *partial) setLength(length int64) error {
 	return p.Truncate(length)
 }
 
-// complete makes the file what the entry says, but for its name.
+// complete makes the file what the entry says, but for its name and owner.
 func (p *partial) complete() error {
 	if err := p.setLength(p.size); err != nil { // it may end in a hole
 		return err
@@ -110,7 +112,7 @@ func (p *partial) complete() error {
 	if err := p.setOwnTime(); err != nil {
 		return err
 	}
-	return p.Chmod(p.mode)
+	return p.setAccess()
 }
 
 // abandon leaves the file for the next run, if it is worth resuming.
@@ -130,10 +132,27 @@ func (p *partial) remove() {
 // publish gives the file its final name.
 func (p *partial) publish() error {
 	if p.temporary != "" {
-		return p.in.rename(p.temporary, p.name)
+		return p.in.unlessLocked(p.name, p.replaced, p.rename)
 	}
 	if err := p.in.name(p.File, p.name); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return p.in.replace(p.name, func(temporary string) error { return p.in.name(p.File, temporary) })
+}
+
+// rename hands the file to the old one's owner at the last moment, as a partial
+// copy that is someone else's cannot be resumed.
+func (p *partial) rename() error {
+	if p.replaced == nil || !p.replaced.Mode().IsRegular() || !p.in.vouchesFor(p.replaced) {
+		return p.in.rename(p.temporary, p.name)
+	}
+	ours, err := p.Stat()
+	if err != nil {
+		return err
+	}
+	copyOwner(p.File, p.replaced)
+	if err = p.in.rename(p.temporary, p.name); err != nil {
+		copyOwner(p.File, ours)
+	}
+	return err
 }

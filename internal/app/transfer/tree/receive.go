@@ -16,6 +16,10 @@ type receiver struct {
 	folders []*folder // the destination, and those entered below it
 	commits committer
 	tally   *Tally
+
+	source     string  // the sender's name for the last entry
+	unfinished string  // the source that the destination is an unfinished copy of
+	marked     *folder // the one that has the marker, once it has been entered
 }
 
 // Receive stores what the sender sends, and confirms it once all is on the disk.
@@ -29,12 +33,20 @@ func Receive(stream Stream, dest Destination, tally *Tally) error {
 	err = r.receiveAll()
 	for _, d := range r.folders {
 		d.final = nil
-		_ = r.commits.addFolder(d) // drain returns it
+		_ = r.commit(d) // drain returns it
 	}
-	if err := cmp.Or(err, r.commits.drain()); err != nil {
+	err = cmp.Or(err, r.commits.drain())
+	if err := cmp.Or(err, r.finishMarked(err)); err != nil {
 		return err
 	}
 	return stream.Confirm()
+}
+
+func (r *receiver) commit(d *folder) error {
+	if d == r.marked { // see finishMarked
+		return nil
+	}
+	return r.commits.addFolder(d)
 }
 
 func (r *receiver) current() *folder { return r.folders[len(r.folders)-1] }
@@ -46,6 +58,9 @@ func (r *receiver) receiveAll() error {
 	several := r.count(math.MaxInt64) > 1
 	if several && r.rename != "" {
 		return at(r.dest.Path, errors.New("is not a folder, and there are several sources"))
+	}
+	if !several && r.rename == "" && r.dest.Recursive {
+		r.unfinished = r.current().unfinishedSource()
 	}
 	r.putNumber(int64(r.rules(several)))
 	r.flush()
@@ -67,7 +82,7 @@ func (r *receiver) receiveAll() error {
 
 func (r *receiver) rules(several bool) rules {
 	found := systemRules
-	if r.rename != "" {
+	if r.rename != "" || r.unfinished != "" {
 		found |= renamesTop
 	}
 	if (several || r.dest.Recursive) && r.current().ignoresCase() {
@@ -110,6 +125,7 @@ func (r *receiver) handle(m message) error {
 // withEntry is the only way by which a name from the sender reaches the file system.
 func (r *receiver) withEntry(kind fs.FileMode, use func(*folder, entry) error) (err error) {
 	e := r.entry(kind.IsDir())
+	r.source = e.name
 	if e.name, err = r.admit(e.name, kind); err != nil {
 		return err
 	}
@@ -128,7 +144,11 @@ func (r *receiver) enter(parent *folder, e entry) error {
 		r.malformed("folders nest more than %d deep", maxDepth)
 		return nil
 	}
-	d, err := parent.enter(e)
+	enter := (*folder).enter
+	if len(r.folders) == 1 {
+		enter = r.enterTop
+	}
+	d, err := enter(parent, e)
 	if err != nil {
 		return err
 	}
@@ -148,7 +168,7 @@ func (r *receiver) leave() error {
 	}
 	d := r.current()
 	r.folders = r.folders[:len(r.folders)-1]
-	return r.commits.addFolder(d)
+	return r.commit(d)
 }
 
 func (r *receiver) link(d *folder, e entry) error {

@@ -27,7 +27,11 @@ func explainFull(err error) error {
 
 // claim is like [folder.claim], but waits for another writer.
 func (r *receiver) claim(d *folder, e entry) (*partial, error) {
-	if _, err := d.existing(e.name); err != nil {
+	old, err := d.existing(e.name)
+	if err == nil { // before the data is sent in vain
+		err = d.unlessLocked(e.name, old, func() error { return nil })
+	}
+	if err != nil {
 		return nil, err
 	}
 	r.fail(r.commits.makeRoom(e.size))

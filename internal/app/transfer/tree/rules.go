@@ -1,11 +1,9 @@
 package tree
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"regexp"
 	"runtime"
 	"strings"
@@ -99,13 +97,10 @@ func (r rules) in(folder standing) rules {
 
 // ignoresCase tries it, since every system has file systems of both kinds.
 func (d *folder) ignoresCase() bool {
-	name := partialName(rand.Text())
-	probe, err := d.open(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
-	if err != nil {
-		return runtime.GOOS == "windows" || runtime.GOOS == "darwin"
-	}
-	probe.Close()
-	_, err = d.Lstat(strings.ToUpper(name))
-	_ = d.Remove(name)
-	return err == nil
+	ignores := runtime.GOOS == "windows" || runtime.GOOS == "darwin" // unless it can be tried
+	d.withProbe(func(name string) {
+		_, err := d.Lstat(strings.ToUpper(name))
+		ignores = err == nil
+	})
+	return ignores
 }

@@ -203,8 +203,10 @@ func (s *sender) sendFolder(parent level, src source) error {
 	if src.name == contents {
 		l.sent, l.merges = parent.sent, parent.merges
 	}
+	e := entryOf(src.name, info)
+	e.mode = plainMode(list, e.mode)
 	s.putMessage(msgEnter)
-	s.putEntry(entryOf(src.name, info))
+	s.putEntry(e)
 	defer s.putMessage(msgLeave)
 	if !parent.isNew {
 		s.flush()

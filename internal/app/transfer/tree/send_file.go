@@ -49,6 +49,9 @@ func (s *sender) sendFile(l level, src source, theirs answer) error {
 		return errChanged
 	}
 	f, e := outgoing{file, info, info.Size()}, entryOf(src.name, info)
+	if e.mode = plainMode(file, e.mode); f.size > smallFile {
+		exposeMappedWrites(file)
+	}
 
 	if theirs.holding == holdsSmall && f.size == theirs.size {
 		if ours, err := s.sum(file, 0, f.size); err == nil && ours == theirs.digest && f.checkUnchanged() == nil {

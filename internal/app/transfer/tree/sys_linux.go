@@ -36,3 +36,14 @@ func startWriteBack(f *os.File, offset, length int64) {
 
 // sameChangeTime also finds a writer that puts the modification time back.
 func sameChangeTime(a, b fs.FileInfo) bool { return statOf(a).Ctim == statOf(b).Ctim }
+
+// exposeMappedWrites makes a write through a mapping move the file's times. It does so
+// only when it dirties a clean page, so the pages are cleaned. That is not needed if
+// nobody has the file open for writing, which a read lease proves (fcntl(2)).
+func exposeMappedWrites(f *os.File) {
+	if _, err := unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK); err == nil {
+		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
+	} else {
+		_ = unix.Fdatasync(int(f.Fd()))
+	}
+}

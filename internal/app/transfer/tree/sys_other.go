@@ -17,3 +17,8 @@ func sameChangeTime(_, _ fs.FileInfo) bool  { return true }
 
 func (*folder) openUnnamed() *os.File       { return nil }
 func (*folder) name(*os.File, string) error { return errors.ErrUnsupported }
+
+func exposeMappedWrites(*os.File) {}
+
+func passesOnACL(*os.File) bool                 { return false }
+func (*folder) dropInheritedACL(*os.File) error { return nil }

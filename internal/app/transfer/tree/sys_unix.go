@@ -19,20 +19,29 @@ const noBlocking = unix.O_NONBLOCK
 const systemRules rules = 0
 
 var (
-	user     = os.Geteuid()
-	diskFull = []error{unix.ENOSPC, unix.EDQUOT}
+	user       = os.Geteuid()
+	usersGroup = os.Getegid()
+	diskFull   = []error{unix.ENOSPC, unix.EDQUOT}
 )
 
 func modeOf(info fs.FileInfo) fs.FileMode { return info.Mode() }
 func mayBeAlias(string) bool              { return false }
 func (*folder) checkAlias(string) error   { return nil }
-func (p *partial) makeWritable() error    { return p.Chmod(0o600) }
+func (p *partial) makePrivate() error     { return p.Chmod(0o600) }
 
 func statOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
 
-func isOurs(info fs.FileInfo) bool        { return int(statOf(info).Uid) == user }
+func isUsers(info fs.FileInfo) bool       { return int(statOf(info).Uid) == user }
 func hasOtherNames(info fs.FileInfo) bool { return statOf(info).Nlink > 1 }
 func mayHaveHoles(info fs.FileInfo) bool  { return statOf(info).Blocks*512 < info.Size() }
+
+func sameOwner(a, b fs.FileInfo) bool     { return statOf(a).Uid == statOf(b).Uid }
+func hasOtherGroup(info fs.FileInfo) bool { return int(statOf(info).Gid) != usersGroup }
+func mayChangeAnyFile() bool              { return user == 0 }
+
+// copyOwner and copyGroup give f those of another file, if this user may.
+func copyOwner(f *os.File, from fs.FileInfo)      { _ = f.Chown(int(statOf(from).Uid), -1) }
+func copyGroup(f *os.File, from fs.FileInfo) bool { return f.Chown(-1, int(statOf(from).Gid)) == nil }
 
 // nextData returns where the first data from offset on lies, or else limit.
 func nextData(f *os.File, offset, limit int64) int64 {
@@ -57,6 +66,21 @@ func nextHole(f *os.File, offset, limit int64) int64 {
 // tryLock fails only if another holds the lock, as some file systems have none.
 func tryLock(f *os.File) bool {
 	return !errors.Is(unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+}
+
+// lockOld looks for both kinds of lock, which ignore each other on Linux: QEMU takes
+// the first, and flock(1) the second. A file that cannot be opened shows neither.
+func (d *folder) lockOld(name string) (release func(), ok bool) {
+	file, err := d.openToRead(name)
+	if err != nil {
+		return func() {}, true
+	}
+	held := unix.Flock_t{Type: unix.F_WRLCK}
+	if err := unix.FcntlFlock(file.Fd(), unix.F_GETLK, &held); err == nil && held.Type != unix.F_UNLCK || !tryLock(file) {
+		file.Close()
+		return nil, false
+	}
+	return func() { file.Close() }, true
 }
 
 // The calls below take single names and follow no link, so they stay in the folder as

@@ -21,7 +21,12 @@ const (
 
 var diskFull = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
 
-func isOurs(fs.FileInfo) bool                    { return true }
+func isUsers(fs.FileInfo) bool                   { return true }
+func sameOwner(_, _ fs.FileInfo) bool            { return true }
+func hasOtherGroup(fs.FileInfo) bool             { return false }
+func mayChangeAnyFile() bool                     { return false }
+func copyOwner(*os.File, fs.FileInfo)            {}
+func copyGroup(*os.File, fs.FileInfo) bool       { return true }
 func hasOtherNames(fs.FileInfo) bool             { return false }
 func mayHaveHoles(fs.FileInfo) bool              { return false }
 func nextData(_ *os.File, offset, _ int64) int64 { return offset }
@@ -65,8 +70,8 @@ func (p *partial) setOwnTime() error {
 	return windows.SetFileTime(windows.Handle(p.Fd()), nil, nil, &modified)
 }
 
-// makeWritable goes by name, as a handle for reading cannot change attributes.
-func (p *partial) makeWritable() error { return p.in.Chmod(p.temporary, 0o600) }
+// makePrivate goes by name, as a handle for reading cannot change attributes.
+func (p *partial) makePrivate() error { return p.in.Chmod(p.temporary, 0o600) }
 
 // tryLock locks a byte far past the end, as Windows keeps readers out of what is locked.
 func tryLock(f *os.File) bool {
@@ -74,6 +79,9 @@ func tryLock(f *os.File) bool {
 	err := windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, &windows.Overlapped{OffsetHigh: math.MaxInt32})
 	return !errors.Is(err, windows.ERROR_LOCK_VIOLATION)
 }
+
+// lockOld has nothing to do, as renaming fails while a program has the old file open.
+func (*folder) lockOld(string) (release func(), ok bool) { return func() {}, true }
 
 // syncFolder is a best effort: it takes a handle for writing, and Microsoft does not
 // say which file systems do it.

@@ -69,7 +69,12 @@ type entry struct {
 	mode    fs.FileMode
 	modTime time.Time
 	size    int64
+	// otherGroup says that its group is not the sender's own.
+	otherGroup bool
 }
+
+// otherGroupBit is sent with the mode. A receiver ignores the bits that it does not know.
+const otherGroupBit fs.FileMode = 1 << 9
 
 // keptMode leaves out set-user-ID and set-group-ID on files: owners are not kept,
 // so they would grant the receiver's rights to the sender's program.
@@ -81,7 +86,7 @@ func keptMode(mode fs.FileMode, folder bool) fs.FileMode {
 }
 
 func entryOf(name string, info fs.FileInfo) entry {
-	return entry{name, keptMode(modeOf(info), info.IsDir()), info.ModTime(), info.Size()}
+	return entry{name, keptMode(modeOf(info), info.IsDir()), info.ModTime(), info.Size(), hasOtherGroup(info)}
 }
 
 // A wire reads and writes messages. Its first error stays, and after it every
@@ -132,6 +137,9 @@ func (w *wire) putText(text string) {
 
 func (w *wire) putEntry(e entry) {
 	w.putText(e.name)
+	if e.otherGroup {
+		e.mode |= otherGroupBit
+	}
 	w.out = w.out[:0]
 	for _, n := range [...]int64{int64(e.mode), e.modTime.Unix(), int64(e.modTime.Nanosecond()), e.size} {
 		w.out = binary.AppendVarint(w.out, n)
@@ -184,10 +192,12 @@ func (w *wire) text() string           { return string(w.take(int(w.count(maxTex
 func (w *wire) digest() digest         { return digest(w.take(len(digest{}))) }
 
 func (w *wire) entry(folder bool) entry {
+	name, mode := w.text(), fs.FileMode(w.count(math.MaxUint32))
 	return entry{
-		name:    w.text(),
-		mode:    keptMode(fs.FileMode(w.count(math.MaxUint32)), folder),
-		modTime: time.Unix(w.number(math.MinInt64, math.MaxInt64), w.count(1e9-1)),
-		size:    w.count(math.MaxInt64),
+		name:       name,
+		mode:       keptMode(mode, folder),
+		otherGroup: mode&otherGroupBit != 0,
+		modTime:    time.Unix(w.number(math.MinInt64, math.MaxInt64), w.count(1e9-1)),
+		size:       w.count(math.MaxInt64),
 	}
 }
