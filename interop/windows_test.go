@@ -155,9 +155,10 @@ func TestWindowsAsTheNearEndOfCp(t *testing.T) {
 	sh := func(script string) {
 		pc.MustRun(t, testlab.Shell(script).WithEnv("C="+pc.wine.DriveC, "FAR="+dir))
 	}
-	sh(`mkdir -p $C/src/sub; head -c 3M /dev/urandom >$C/src/sub/data; echo text >$C/src/a.txt`)
+	sh(`mkdir -p $C/src/sub; head -c 3M /dev/urandom >$C/src/sub/data; echo text >$C/src/a.txt; chmod 600 $C/src/a.txt`)
 	far := fmt.Sprint(linux.IPv4, ":", dir)
 	wantText(t, cp(`C:\src\*`, far), "2 files, 1 folder: 3 MiB")
 	cp(far+"/.", "C:/back")
 	sh(`diff -r $C/src $FAR; diff -r $C/src $C/back; test -z "$(find $FAR -mindepth 1 -perm /022)"`)
+	sh(`test "$(stat -c %a $FAR/a.txt $FAR/sub/data | xargs)" = "600 644"`)
 }

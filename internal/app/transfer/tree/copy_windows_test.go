@@ -60,20 +60,17 @@ func TestAFileThatIsOpenIsReplacedOnceClosed(t *testing.T) {
 	wantSame(t, describe(t, dst), describe(t, src))
 }
 
-func TestAFileThatNotAllMayReadIsSentAsPrivate(t *testing.T) {
-	const readers = "D:P(A;;FA;;;SY)(A;;FA;;;OW)(A;;FA;;;BA)"
-	for acl, want := range map[string]os.FileMode{readers: 0o600, readers + "(A;;FR;;;WD)": 0o644} {
-		file, err := os.Create(t.TempDir() + `\f`)
-		expect.OK(t, err)
+func TestWhetherAllMayRead(t *testing.T) {
+	for acl, want := range map[string]bool{
+		"D:(A;;FA;;;SY)(A;;FA;;;BA)": false,
+		"D:(A;;FA;;;SY)(A;;FR;;;BU)": true,
+		"D:(D;;FR;;;BG)(A;;FR;;;WD)": false,
+		"D:(A;OIIO;FR;;;WD)":         false,
+	} {
 		descriptor, err := windows.SecurityDescriptorFromString(acl)
 		expect.OK(t, err)
-		list, _, err := descriptor.DACL()
-		expect.OK(t, err)
-		const what = windows.DACL_SECURITY_INFORMATION | windows.PROTECTED_DACL_SECURITY_INFORMATION
-		expect.OK(t, windows.SetNamedSecurityInfo(file.Name(), windows.SE_FILE_OBJECT, what, nil, nil, list, nil))
-		if got := plainMode(file, 0o644); got != want {
-			t.Errorf("%s: got %v, want %v", acl, got, want)
+		if got := allMayRead(descriptor); got != want {
+			t.Errorf("%s: got %v", acl, got)
 		}
-		file.Close()
 	}
 }
