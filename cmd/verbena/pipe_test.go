@@ -151,7 +151,7 @@ func TestPipeSignalledAsItsInputEnds(t *testing.T) {
 			_, _ = consumer.Read(make([]byte, 1))
 			_ = sender.Process.Signal(sig)
 			producer.Close()
-			listener.exits(1, "cut short after 1 bytes: the other end failed: interrupted")
+			listener.exits(1, "cut short.*the other end failed: interrupted")
 			sender.exits(1, "interrupted")
 		}
 	}

@@ -40,7 +40,8 @@ func hasOtherGroup(info fs.FileInfo) bool { return int(statOf(info).Gid) != user
 func mayChangeAnyFile() bool              { return user == 0 }
 
 // copyOwner and copyGroup give f those of another file, if this user may.
-func copyOwner(f *os.File, from fs.FileInfo)      { _ = f.Chown(int(statOf(from).Uid), -1) }
+func copyOwner(f *os.File, from fs.FileInfo) { _ = f.Chown(int(statOf(from).Uid), -1) }
+
 func copyGroup(f *os.File, from fs.FileInfo) bool { return f.Chown(-1, int(statOf(from).Gid)) == nil }
 
 // nextData returns where the first data from offset on lies, or else limit.
