@@ -23,7 +23,10 @@ func (b *Buffer) registerStaged(conn registrar, access verbena.Access) (*verbena
 	}
 	b.onClose(func() error { return ctx.DestroyStream(stream) })
 
-	pages := wholePages(b.span.size)
+	pages, err := wholePages(b.span.size)
+	if err != nil {
+		return nil, err
+	}
 	pinner := new(runtime.Pinner)
 	pinner.Pin(&pages[0])
 	pinners.Store(pinner, nil)
@@ -46,10 +49,15 @@ func (b *Buffer) registerStaged(conn registrar, access verbena.Access) (*verbena
 }
 
 // wholePages returns pages that nothing else is in, as the driver pins a page only once.
-func wholePages(size int) []byte {
+func wholePages(size int) ([]byte, error) {
 	page := os.Getpagesize()
 	size = roundUp(size, page)
-	memory := make([]byte, size+page)
+	// Unlike make, Alloc survives a size that cannot be had. A domain with no connection registers nothing.
+	region, err := new(verbena.Domain).Alloc(size+page, verbena.LocalOnly)
+	if err != nil {
+		return nil, err
+	}
+	memory := region.Bytes()
 	skip := -uintptr(unsafe.Pointer(&memory[0])) % uintptr(page)
-	return memory[skip:][:size:size]
+	return memory[skip:][:size:size], nil
 }

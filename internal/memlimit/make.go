@@ -61,12 +61,23 @@ func allocate(size int, reserve bool) ([]byte, error) {
 	return buf, nil
 }
 
+// Check returns Make's error if the process may not take size bytes outside Go's heap. The
+// system grants such a mapping, and kills the process only when it is touched.
+func Check(size int) error {
+	if room, limit := Available(); int64(size)+margin(int64(size)) > room {
+		return shortage(limit, room)
+	}
+	return nil
+}
+
+// margin is what an allocation must leave for the program to go on with.
+func margin(size int64) int64 { return min(size/16, 256<<20) }
+
 // admit looks at the limits, and renews the credit from what size leaves of them.
 func admit(size int64) error {
 	budget.credit = 0
 	l := ask()
-	// The program must be able to go on afterwards, so each kind of limit keeps a margin.
-	need := size + min(size/16, 256<<20)
+	need := size + margin(size)
 	resident := l.resident.bytes - promised(l.resident.bytes-need-8*maxCredit)
 	if need > resident {
 		return shortage(l.resident.name, resident)

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/memlimit"
 	"github.com/verbena-rdma/verbena/ring"
 )
 
@@ -24,7 +25,9 @@ func mapMemory(size int) (memory []byte, free func(), err error) {
 	if size == 0 {
 		return nil, nil, invalid("a region needs at least 1 byte")
 	}
-	memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err = memlimit.Check(size); err == nil {
+		memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("allocate %d bytes: %w", size, err)
 	}

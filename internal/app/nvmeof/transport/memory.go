@@ -6,6 +6,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/app/nvmeof/controller"
 	"github.com/verbena-rdma/verbena/internal/app/nvmeof/wire"
+	"github.com/verbena-rdma/verbena/internal/memlimit"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
@@ -52,7 +53,10 @@ func (q *queue) allocate() error {
 		chunks = adminChunks
 	}
 	q.free = ^chunkSet(0) >> (64 - chunks)
-	q.memory = make([]byte, chunks*chunkSize+slots*slotSize)
+	var err error
+	if q.memory, err = memlimit.Make(chunks*chunkSize + slots*slotSize); err != nil {
+		return fmt.Errorf("cannot make its queue %d: %w", q.request.ID, err)
+	}
 	q.wake, q.finished = make(chan struct{}, 1), make(chan *slot, slots)
 	if err := q.makeQueuePair(slots); err != nil {
 		return fmt.Errorf("cannot make its queue %d: %w", q.request.ID, err)
