@@ -15,7 +15,6 @@ import (
 
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/expect"
-	"github.com/verbena-rdma/verbena/stream"
 )
 
 func echoBody(w http.ResponseWriter, r *http.Request) {
@@ -75,17 +74,18 @@ func TestSlowDownloadOutlastsPeerTimeout(t *testing.T) {
 	if underTest.Provider != verbena.ProviderSoft {
 		t.Skip("the slow link is a tap")
 	}
-	const timeout, packets = time.Second, 200
+	// The tap holds up a whole batch of packets, which must be a small part of the timeout.
+	const timeout, packets = 2 * time.Second, 3000
 	body := pattern(1, packets*4096)
-	cfg := stream.Config{RDMA: underTest}
+	cfg := withBuffer(2 * len(body))
 	cfg.RDMA.PeerTimeout = timeout
 	ln := listen(t, cfg)
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) })}
 	go server.Serve(ln)
 	defer server.Close()
 
-	slow := stream.Config{RDMA: underTest}
-	slow.RDMA.Tap = func([]byte) { time.Sleep(2 * timeout / packets) }
+	slow := withBuffer(2 * len(body))
+	slow.RDMA.Tap = func([]byte) { time.Sleep(time.Millisecond) }
 	client := http.Client{Timeout: patience, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext:       func(ctx context.Context, _, address string) (net.Conn, error) { return slow.Dial(ctx, address) },
