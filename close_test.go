@@ -22,11 +22,11 @@ func TestCloseFinishesOneWriteOnASlowLink(t *testing.T) {
 	write := verbena.Op{
 		Kind: verbena.OpWrite, Local: alloc(t, client, size, verbena.LocalOnly).Slice(0, size), Remote: offer(t, server, size),
 	}
-	var next wire.PSN
+	seen := map[wire.PSN]bool{}
 	r.follow(func(datagram []byte) int {
-		// Only packets in sequence take time, or repeats could look like silence.
-		if p := packetOf(datagram); p.Op == wire.WriteFirst || p.Op == wire.WriteMiddle && p.PSN == next {
-			next = p.PSN.Add(1)
+		// Only new packets in sequence take time, or repeats could look like silence.
+		if p := packetOf(datagram); p.Op.Has(wire.IsWrite) && !seen[p.PSN] && (p.Op == wire.WriteFirst || seen[p.PSN.Add(-1)]) {
+			seen[p.PSN] = true
 			time.Sleep(2 * briefTimeout / packets)
 		}
 		return 1
