@@ -25,8 +25,8 @@ func TestMTUShrinks(t *testing.T) {
 					narrow.SetMTU(t, linkMTU)
 				}
 
-				// The end that could not send must blame the MTU. The other sees it hang up.
-				causes := []report.Cause{report.TooLarge, report.Timeout, report.EOF}
+				// The end that could not send must blame the MTU. The other sees it give up.
+				causes := []report.Cause{report.TooLarge, report.Timeout, report.CutShort}
 				endings := slices.Concat(m.dialer.awaitEndings(doomed, causes...), m.listener.awaitEndings(doomed, causes...))
 				for _, c := range doomed {
 					if !slices.ContainsFunc(endings, func(e report.Ending) bool { return e.ID == c.ID && strings.Contains(e.Error, "MTU") }) {

@@ -52,6 +52,7 @@ type Cause string
 const (
 	Timeout  Cause = "ErrTimeout"
 	TooLarge Cause = "ErrTooLarge"
+	CutShort Cause = "ErrUnexpectedEOF"
 	EOF      Cause = "EOF"
 )
 

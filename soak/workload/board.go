@@ -64,6 +64,8 @@ func cause(err error) report.Cause {
 		return report.Timeout
 	case errors.Is(err, verbena.ErrTooLarge):
 		return report.TooLarge
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return report.CutShort
 	case !errors.Is(err, io.EOF):
 		log.Fatalf("no fault explains this error: %v", err)
 	}
