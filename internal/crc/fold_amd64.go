@@ -11,8 +11,10 @@ import (
 // hash/crc32 does 128, but with AVX-512 that does 512, and wins on long inputs.
 var maxFold = func() int {
 	switch {
-	case !cpu.X86.HasAVX2 || !hasWideMultiply():
+	case !cpu.X86.HasAVX2 || !cpu.X86.HasPCLMULQDQ:
 		return 0
+	case !hasWideMultiply():
+		return 128 // up to here it needs no wide multiply, and saves hash/crc32's set-up
 	case cpu.X86.HasAVX512VPCLMULQDQ:
 		return 2047
 	}
