@@ -81,7 +81,7 @@ func TestSlowDownloadOutlastsPeerTimeout(t *testing.T) {
 	cfg.RDMA.PeerTimeout = timeout
 	ln := listen(t, cfg)
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) })}
-	go server.Serve(ln)
+	go func() { _ = server.Serve(ln) }()
 	defer server.Close()
 
 	slow := withBuffer(2 * len(body))
