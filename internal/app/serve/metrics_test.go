@@ -60,6 +60,7 @@ func (s *testServer) awaitMetric(name string, want float64) {
 
 func TestCountersOutliveTheirConnection(t *testing.T) {
 	s := startServer(t, DefaultLimits, withMetrics(t))
+	before := s.metric("engine_sent_packets_total")
 	conn, err := s.dial("")
 	if err != nil {
 		t.Fatal(err)
@@ -68,11 +69,10 @@ func TestCountersOutliveTheirConnection(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.awaitMetric("serve_connections", 1)
-	// The client's socket is in this process too, and takes its counts with it.
 	const fromServer = 10 * 4 // a READ, a WRITE and two messages
 	conn.Close()
 	s.awaitMetric("serve_connections", 0)
-	if sent := s.metric("engine_sent_packets_total"); sent < fromServer {
+	if sent := s.metric("engine_sent_packets_total") - before; sent < fromServer {
 		t.Errorf("%v packets sent, want at least %d", sent, fromServer)
 	}
 	s.awaitMetric("serve_accepted_total", 1)
@@ -85,8 +85,10 @@ func TestDropsCountWithoutAConnection(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
+	const malformed = `engine_dropped_packets_total{reason="malformed"}`
+	before := s.metric(malformed) // the engine's counters are the whole process's
 	_, _ = conn.Write([]byte("not RoCE"))
-	s.awaitMetric(`engine_dropped_packets_total{reason="malformed"}`, 1)
+	s.awaitMetric(malformed, before+1)
 }
 
 func TestMetricsHaveTheSameGate(t *testing.T) {
