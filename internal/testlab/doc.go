@@ -1,6 +1,6 @@
 // Package testlab gives tests other machines to talk to: hosts, which are network namespaces, and
-// guests, which run Debian's kernel with rdma_rxe under QEMU. They share a switch that leads
-// nowhere else.
+// guests, which run Debian's kernel with rdma_rxe or siw under QEMU. They share a switch that
+// leads nowhere else.
 //
 //	var lab testlab.Lab
 //

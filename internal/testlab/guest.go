@@ -15,6 +15,8 @@ import (
 const (
 	firstGuest  = 2               // the last byte of its IPv4 address
 	bootTimeout = 3 * time.Minute // a boot takes about 10 s on an idle machine
+
+	addRxe = "rdma link add rxe0 type rxe netdev eth0"
 )
 
 // Guest returns the lab's first guest, booting it if no test has yet. Its RDMA device is rxe0.
@@ -54,7 +56,7 @@ func (l *Lab) guest(index byte) (*Machine, error) {
 		if err := l.boot(m, image); err != nil {
 			return nil, m.bootFailure(err)
 		}
-		return m, m.client.shell("rdma link add rxe0 type rxe netdev eth0")
+		return m, m.client.shell(addRxe)
 	})
 }
 

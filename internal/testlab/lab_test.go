@@ -27,6 +27,34 @@ func TestMain(m *testing.M) {
 
 func TestRpingBetweenGuests(t *testing.T) {
 	server, client := lab.Guests(t)
+	wantRping(t, server, client)
+}
+
+func TestGuestsSwitchToSIWAndBack(t *testing.T) {
+	const devicesAndPorts = "ls /sys/class/infiniband; ss --no-header --udp --listening --numeric --ipv4 | grep -o ':4791' || true"
+	want := func(t *testing.T, state string, server, client *Machine) {
+		for _, guest := range []*Machine{server, client} {
+			if got := guest.MustRun(t, Shell(devicesAndPorts)); got != state {
+				t.Errorf("%s has the devices and UDP ports %q, want %q", guest.Name, got, state)
+			}
+		}
+		wantRping(t, server, client)
+	}
+	for range 2 {
+		t.Run("siw", func(t *testing.T) {
+			server, client := lab.SIWGuests(t)
+			t.Run("asked again", func(t *testing.T) { lab.SIWGuest(t) })
+			want(t, "siw0\n", server, client)
+		})
+		t.Run("rxe", func(t *testing.T) {
+			server, client := lab.Guests(t)
+			want(t, "rxe0\n:4791\n", server, client)
+		})
+	}
+}
+
+func wantRping(t *testing.T, server, client *Machine) {
+	t.Helper()
 	for _, addr := range []netip.Addr{server.IPv4, server.IPv6} {
 		t.Run(addr.String(), func(t *testing.T) {
 			server.Start(t, Cmd("rping", "-s", "-a", addr.String(), "-p", "7174", "-S", "60000").AsNobody())
