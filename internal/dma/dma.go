@@ -73,3 +73,16 @@ func CompareSwap(word *uint64, compare, value uint64) (old uint64, ok bool) {
 		}
 	}
 }
+
+// Castagnoli continues sum over p, as [crc.Castagnoli] does.
+func Castagnoli(sum uint32, p []byte) (updated uint32, ok bool) {
+	defer finish(debug.SetPanicOnFault(true), &ok)
+	return crc.Castagnoli(sum, p), true
+}
+
+// CopyCastagnoli is Copy, and continues sum over the bytes that it has copied.
+func CopyCastagnoli(sum uint32, dst, src []byte) (updated uint32, ok bool) {
+	dst = dst[:len(src)]
+	defer finish(debug.SetPanicOnFault(true), &ok)
+	return crc.CopyCastagnoli(sum, dst, src), true
+}
