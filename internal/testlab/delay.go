@@ -21,9 +21,13 @@ END`
 // It uses a relay between two taps, as not every kernel has netem.
 func (l *Lab) Delay(t testing.TB, m *Machine, delay time.Duration, latePercent float64) (reordered func() int) {
 	t.Helper()
-	relay, err := m.network.start(Cmd(l.Build(t, "./internal/testlab/relay"),
-		"-delay", delay.String(), "-late", fmt.Sprint(latePercent), m.Name+"-in", m.Name+"-out",
-	).WithTimeout(time.Hour))
+	return l.relay(t, m, "-delay", delay.String(), "-late", fmt.Sprint(latePercent))
+}
+
+func (l *Lab) relay(t testing.TB, m *Machine, flags ...string) (reordered func() int) {
+	t.Helper()
+	args := append(flags, m.Name+"-in", m.Name+"-out")
+	relay, err := m.network.start(Cmd(l.Build(t, "./internal/testlab/relay"), args...).WithTimeout(time.Hour))
 	check(t, err)
 	t.Cleanup(relay.reap)
 	relay.WaitLine(t, "^ready$")

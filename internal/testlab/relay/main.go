@@ -19,11 +19,14 @@ import (
 const (
 	extraDelay = 2 * time.Millisecond
 	maxFrames  = 8192 // on their way in one direction
+	// Only frames of data are swapped, so that reordering does not also delay acknowledgements.
+	minDataFrame = 900
 )
 
 var (
 	delay       = flag.Duration("delay", 0, "how long each frame takes")
 	latePercent = flag.Float64("late", 0, "the percentage of frames that take longer")
+	swapPercent = flag.Float64("swap", 0, "the percentage of data frames that change places with the next frame")
 )
 
 type frame struct {
@@ -67,6 +70,12 @@ func deliver(tap *os.File, frames <-chan frame) {
 	var punctual atomic.Int64
 	for f := range frames {
 		time.Sleep(time.Until(f.due))
+		if len(f.data) >= minDataFrame && len(frames) > 0 && rand.Float64()*100 < *swapPercent {
+			next := <-frames
+			time.Sleep(time.Until(next.due))
+			_, _ = tap.Write(next.data)
+			fmt.Println("overtaken")
+		}
 		if rand.Float64()*100 >= *latePercent {
 			_, _ = tap.Write(f.data)
 			punctual.Add(1)
