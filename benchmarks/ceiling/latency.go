@@ -18,14 +18,21 @@ func medianRoundTrip(near, far *socket, duration time.Duration) time.Duration {
 	})
 
 	pinger := player{socket: near}
+	return medianTime(duration, func() {
+		pinger.give()
+		pinger.take()
+	})
+}
+
+// medianTime repeats roundTrip for duration, after a warm-up.
+func medianTime(duration time.Duration, roundTrip func()) time.Duration {
 	// Room enough that no garbage collection runs meanwhile.
 	trips := make([]time.Duration, 0, max(duration, warmUpTime)/(2*time.Microsecond))
 	for _, phase := range []time.Duration{warmUpTime, duration} {
 		trips = trips[:0]
 		start := time.Now()
 		for sent := time.Duration(0); sent < phase; {
-			pinger.give()
-			pinger.take()
+			roundTrip()
 			answered := time.Since(start)
 			trips, sent = append(trips, answered-sent), answered
 		}
