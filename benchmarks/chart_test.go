@@ -18,10 +18,10 @@ import (
 func saveChart(t *testing.T, r report.Report, path string) {
 	chart := charts.Bars{Unit: "Gb/s, 64 KiB messages on loopback"}
 	for _, name := range []string{
-		"verbena write-64K/roce", "verbena write-64K/direct", "UCX ucp_put_bw 64K", "tuned UCX ucp_put_bw 64K",
-		"verbena read-64K/roce", "verbena read-64K/direct", "UCX ucp_get 64K", "tuned UCX ucp_get 64K",
-		"verbena send-64K/roce", "verbena send-64K/direct", "UCX tag_bw 64K", "tuned UCX tag_bw 64K",
-		"ceiling MTU 4096",
+		"verbena write-64K/iwarp", "tuned UCX ucp_put_bw 64K",
+		"verbena read-64K/iwarp", "tuned UCX ucp_get 64K",
+		"verbena send-64K/iwarp", "tuned UCX tag_bw 64K",
+		"TCP ceiling 64K",
 	} {
 		i := slices.IndexFunc(r.Measurements, func(m report.Measurement) bool { return m.Name == name && m.Summary != nil })
 		if i < 0 {

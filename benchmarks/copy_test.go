@@ -32,22 +32,36 @@ var (
 
 // copyRows time whole commands, with ssh's login. $SSH is the client's configuration.
 func copyRows() []row {
-	const ours = `verbena cp -q -r -e "ssh -F $SSH" data far:$DIR`
-	scp := oneLargeFile.by("scp", `scp -F $SSH data far:$DIR`)
-	tar := manySmallFiles.by("tar over ssh", `tar -c data | ssh -F $SSH far tar -x -C $DIR`)
+	const (
+		ours = `verbena cp --json -r -e "ssh -F $SSH" data far:$DIR`
+		scp  = `scp -F $SSH data far:$DIR`
+		tar  = `tar -c data | ssh -F $SSH far tar -x -C $DIR`
+	)
+	direct, byDefault := copier{name: "verbena cp/direct", script: ours + " --wire direct"}, copier{"verbena cp/" + defaultWire, ours, checkDefaultWire}
+	ofSCP := func(at place) goal {
+		return goal{"scp", oneLargeFile.by(copier{name: "scp", script: scp}, at), report.AtLeast(2)}
+	}
+	ofTar := goal{"tar-ssh", manySmallFiles.by(copier{name: "tar over ssh", script: tar}, switched), report.AtLeast(1)}
 	return []row{
-		goal{"scp", scp, report.AtLeast(2)}.row("cp-4G", "direct", oneLargeFile.by("verbena cp", ours)),
-		goal{"tar-ssh", tar, report.AtLeast(1)}.row("cp-50000-files", "direct", manySmallFiles.by("verbena cp", ours)),
+		ofSCP(veth).row("cp-4G"+veth.suffix, defaultWire, oneLargeFile.by(byDefault, veth)),
+		ofSCP(switched).row("cp-4G", "direct", oneLargeFile.by(direct, switched)),
+		ofTar.row("cp-50000-files", "direct", manySmallFiles.by(direct, switched)),
 	}
 }
 
+// A copier is a script that copies "data" to $DIR on the host "far".
+type copier struct {
+	name, script string
+	checkOutput  func(*testing.T, string) // may be nil
+}
+
 // by copies between two new hosts, each with a tmpfs of its own, and compares the result.
-func (c copyLoad) by(tool, script string) measurement {
-	return measurement{tool + " " + c.name, gbps, loopback, func(t *testing.T, _ pair) output.Figures {
-		near, far, dir := lab.Host(t), lab.Host(t), lab.TempDir(t)
+func (c copyLoad) by(tool copier, at place) measurement {
+	return measurement{tool.name + " " + c.name + at.suffix, gbps, at, func(t *testing.T, _ pair) output.Figures {
+		hosts := at.make(t)
+		near, far, dir := hosts.client, hosts.server, lab.TempDir(t)
 		in := func(script string) testlab.Command { return testlab.Shell("cd " + dir + "; " + script) }
 		for _, m := range []*testlab.Machine{near, far} {
-			m.SetOffload(t, true)
 			m.MustRun(t, testlab.Cmd("mount", "-t", "tmpfs", "-o", "size=5G", "files", dir))
 			defer m.MustRun(t, in("rm -rf data")) // now, and not while the next is timed
 		}
@@ -58,8 +72,11 @@ func (c copyLoad) by(tool, script string) measurement {
 		far.MustRun(t, in(fmt.Sprintf("head -c %.0f /dev/zero >data; rm data", c.bytes)))
 
 		start := time.Now()
-		near.MustRun(t, in(script).WithEnv("SSH="+config, "DIR="+dir, "PATH="+bin+":/usr/bin:/bin"))
+		said := near.MustRun(t, in(tool.script).WithEnv("SSH="+config, "DIR="+dir, "PATH="+bin+":/usr/bin:/bin"))
 		elapsed := time.Since(start)
+		if tool.checkOutput != nil {
+			tool.checkOutput(t, said)
+		}
 
 		sum := in("find data -type f -exec cksum {} + | sort | cksum")
 		if sent, got := near.MustRun(t, sum), far.MustRun(t, sum); sent != got {

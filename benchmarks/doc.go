@@ -1,7 +1,7 @@
 // Package benchmarks compares Verbena with its peers and with this machine's ceiling.
 //
 //	make bench
-//	make bench ROWS='^write-64K/direct' ROUNDS=9
+//	make bench ROWS='^write-64K/iwarp' ROUNDS=9
 //
 // A row is the ratio of two measurements. Each round takes every measurement once, and a row's
 // figure is the median of its rounds' ratios, since absolute figures drift by a third.

@@ -24,8 +24,8 @@ var (
 	rowNames = flag.String("rows", "", "only the rows whose names match this regular expression")
 	base     = flag.String("base", "", "compare with this git `revision` of Verbena, in place of the peers")
 	jsonPath = flag.String("save", "", "save the report in this file, as JSON")
-	// With start-up and warm-up, a measurement then takes about a second.
-	duration = flag.Duration("duration", 600*time.Millisecond, "the measured time of a run on loopback")
+	// With start-up and warm-up, a measurement then takes about 0.6 s.
+	duration = flag.Duration("duration", 500*time.Millisecond, "the measured time of a run on loopback or the veth")
 )
 
 var lab testlab.Lab
@@ -49,12 +49,12 @@ func TestComparison(t *testing.T) {
 	// Even idle guests use the CPU, so they boot only when all else is done.
 	results := map[string]*report.Measurement{}
 	setting := describeMachine(t)
-	for _, phase := range [][]place{{loopback, lossyLink}, {guests}} {
+	for _, phase := range [][]network{{ownLoopback, cable, fastSwitch, lossySwitch}, {routed}, {rxeGuests}, {siwGuests}} {
 		interleave(t, results, slices.DeleteFunc(slices.Clone(plan), func(m measurement) bool {
-			return !slices.Contains(phase, m.place)
+			return !slices.Contains(phase, m.place.network)
 		}))
 	}
-	if slices.ContainsFunc(plan, func(m measurement) bool { return m.place == guests }) {
+	if slices.ContainsFunc(plan, func(m measurement) bool { return m.place.emulated() }) {
 		setting = append(setting, describeGuests(t))
 	}
 

@@ -4,22 +4,20 @@ package benchmarks
 
 import (
 	"fmt"
+	"regexp"
 	"testing"
 
 	"github.com/verbena-rdma/verbena/benchmarks/output"
 )
 
-// ucx is UCX as it comes, but on TCP: left to choose, it would use shared memory.
-func ucx(test string, size int, u unit) measurement { return ucxWith("UCX", test, size, u) }
-
-// tunedUCX has larger segments than the default 8 KiB, which makes bulk transfers two or three
-// times as fast.
-func tunedUCX(test string, size int) measurement {
-	return ucxWith("tuned UCX", test, size, gbps, "UCX_TCP_TX_SEG_SIZE=128k", "UCX_TCP_RX_SEG_SIZE=128k")
-}
-
-func ucxWith(name, test string, size int, u unit, env ...string) measurement {
-	env = append(env, "UCX_TLS=tcp", "UCX_NET_DEVICES=lo")
+// tunedUCX is UCX on TCP: left to choose, it would use shared memory. Its segments are larger than
+// the default 8 KiB, which makes bulk transfers two or three times as fast and costs small ones nothing.
+func tunedUCX(at place, test string, size int, u unit) measurement {
+	device := "eth0"
+	if at.network == ownLoopback {
+		device = "lo"
+	}
+	env := []string{"UCX_TLS=tcp", "UCX_NET_DEVICES=" + device, "UCX_TCP_TX_SEG_SIZE=128k", "UCX_TCP_RX_SEG_SIZE=128k"}
 	flags, messagesPerIteration := "", 1
 	switch {
 	case test == "ucp_get":
@@ -36,7 +34,7 @@ func ucxWith(name, test string, size int, u unit, env ...string) measurement {
 		return p.runClient(t, command("ucx_perftest", "%s -p %d -t %s -s %d -n %d -w %d -f -v %s",
 			p.address, port, test, size, iterations, iterations/10, flags).WithEnv(env...), output.UCX)
 	})
-	return measurement{fmt.Sprintf("%s %s %s", name, test, sizeName(size)), u, loopback, run}
+	return measurement{fmt.Sprintf("tuned UCX %s %s%s", test, sizeName(size), at.suffix), u, at, run}
 }
 
 func libfabric(name, provider, endpoint string, size int) measurement {
@@ -58,8 +56,36 @@ func lossyTCP(congestion string, size int) measurement {
 	}}
 }
 
-func ceiling(name, flags string, u unit) measurement {
-	return measurement{"ceiling " + name, u, loopback, func(t *testing.T, p pair) output.Figures {
+// iperf uses the congestion control of its place.
+func iperf(at place) measurement {
+	return measurement{"iperf3 path" + at.suffix, gbps, at, func(t *testing.T, p pair) output.Figures {
+		port := freshPort()
+		p.startTCPServer(t, command("iperf3", "-s -1 -p %d", port), port)
+		client := command("iperf3", "-c %s -p %d -t %.0f --json", p.address, port, at.duration().Seconds())
+		return p.runClient(t, client, func(text string) (output.Figures, error) {
+			if !regexp.MustCompile(`"sender_tcp_congestion":\s*"` + at.congestion + `"`).MatchString(text) {
+				return output.Figures{}, fmt.Errorf("it did not use %s", at.congestion)
+			}
+			return output.Iperf(text)
+		})
+	}}
+}
+
+// tcpCeiling does the job's messages, whatever their operation. Its latency is that of 8 bytes.
+func tcpCeiling(like job) measurement {
+	name, flags := sizeName(like.size), fmt.Sprint("-size ", like.size)
+	if like.unit == micros {
+		name, flags = "latency", "-latency"
+	}
+	return measurement{"TCP ceiling " + name + like.place.suffix, like.unit, like.place, func(t *testing.T, p pair) output.Figures {
+		program, address := lab.Build(t, "./benchmarks/ceiling"), fmt.Sprint(p.address, ":", freshPort())
+		p.server.Start(t, command(program, "-listen %s %s", address, flags)).WaitLine(t, "^listening")
+		return p.runClient(t, command(program, "-dial %s -duration %v %s", address, like.place.duration(), flags), output.Ceiling)
+	}}
+}
+
+func udpCeiling(name, flags string, u unit) measurement {
+	return measurement{"UDP ceiling " + name, u, loopback, func(t *testing.T, p pair) output.Figures {
 		program := lab.Build(t, "./benchmarks/ceiling")
 		return p.runClient(t, command(program, "-duration %v %s", loopback.duration(), flags), output.Ceiling)
 	}}

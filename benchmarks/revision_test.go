@@ -3,13 +3,16 @@
 package benchmarks
 
 import (
+	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/verbena-rdma/verbena/benchmarks/output"
 	"github.com/verbena-rdma/verbena/benchmarks/report"
+	"github.com/verbena-rdma/verbena/internal/expect"
 )
 
 // againstRevision returns a row for each of our measurements in rows, whose baseline is the
@@ -19,6 +22,10 @@ func againstRevision(t *testing.T, rows []row, revision string) (compared []row)
 	export := exec.Command("bash", "-o", "pipefail", "-c", `git -C .. archive "$0" | tar -x -C "$1"`, revision, checkout)
 	if out, err := export.CombinedOutput(); err != nil {
 		t.Fatalf("export %s: %v\n%s", revision, err, out)
+	}
+	// A revision from before the program that measures streams gets today's.
+	if program := filepath.Join(checkout, "benchmarks", "streams"); !exists(program) {
+		expect.OK(t, os.CopyFS(program, os.DirFS("streams")))
 	}
 	for _, r := range rows {
 		if slices.ContainsFunc(compared, func(listed row) bool { return listed.ours.name == r.ours.name }) {
@@ -38,4 +45,9 @@ func againstRevision(t *testing.T, rows []row, revision string) (compared []row)
 		compared = append(compared, row{path.Dir(r.name) + "/" + revision, r.ours, earlier, noSlower})
 	}
 	return compared
+}
+
+func exists(name string) bool {
+	_, err := os.Stat(name)
+	return err == nil
 }

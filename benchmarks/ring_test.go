@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	rawFrameSends = job{name: "send-4K-latency", op: "send", size: 4 * kib, unit: micros}
+	rawFrameSends = job{name: "send-4K-latency", op: "send", size: 4 * kib, unit: micros, place: loopback}
 	rawFrameBulk  = bulk("write", mib)
 )
 

@@ -25,13 +25,14 @@ type measurement struct {
 type unit string
 
 const (
-	gbps        unit = "Gb/s"
-	millionRate unit = "M msg/s"
-	micros      unit = "µs"
+	gbps         unit = "Gb/s"
+	millionRate  unit = "M msg/s"
+	thousandRate unit = "thousand/s"
+	micros       unit = "µs"
 )
 
 func (u unit) of(f output.Figures) float64 {
-	return map[unit]float64{gbps: f.Gbps, millionRate: f.MsgPerSecond / 1e6, micros: f.Micros}[u]
+	return map[unit]float64{gbps: f.Gbps, millionRate: f.MsgPerSecond / 1e6, thousandRate: f.MsgPerSecond / 1e3, micros: f.Micros}[u]
 }
 
 // measurementsOf lists each measurement once, near those that it is compared with.
@@ -50,7 +51,7 @@ func measurementsOf(rows []row) (plan []measurement) {
 func interleave(t *testing.T, results map[string]*report.Measurement, plan []measurement) {
 	pairs := map[place]pair{}
 	for _, m := range plan {
-		results[m.name] = &report.Measurement{Name: m.name, Unit: string(m.unit), Emulated: m.place == guests}
+		results[m.name] = &report.Measurement{Name: m.name, Unit: string(m.unit), Emulated: m.place.emulated()}
 		if _, made := pairs[m.place]; !made {
 			pairs[m.place] = m.place.make(t)
 		}
@@ -81,5 +82,5 @@ func sample(t *testing.T, round int, m measurement, p pair, result *report.Measu
 		result.Samples = append(result.Samples, value)
 		outcome = fmt.Sprintf("%.4g %s", value, m.unit)
 	})
-	fmt.Fprintf(os.Stderr, "round %d/%d  %-38s %-16s %.1fs\n", round, *rounds, m.name, outcome, time.Since(start).Seconds())
+	fmt.Fprintf(os.Stderr, "round %d/%d  %-46s %-16s %.1fs\n", round, *rounds, m.name, outcome, time.Since(start).Seconds())
 }

@@ -11,7 +11,7 @@ import (
 
 const kib, mib = 1 << 10, 1 << 20
 
-// A row is named WORK/WIRE/BASELINE. Its ratio is ours over the baseline's.
+// A row is named WORK/WIRE/BASELINE, and WORK ends in its place, unless that is loopback. Its ratio is ours over the baseline's.
 type row struct {
 	name           string
 	ours, baseline measurement
@@ -28,17 +28,20 @@ type goal struct {
 var wires = []string{"roce", "direct"}
 
 func allRows() []row {
-	return slices.Concat(bulkRows(), smallMessageRows(), hardshipRows(), copyRows(), runRows(), ringRows(), dotnetRows(), guestRows(), diskRows())
+	return slices.Concat(
+		iwarpRows(loopback), iwarpRows(veth), streamRows(loopback), streamRows(veth), pathRows(),
+		bulkRows(), smallMessageRows(), hardshipRows(), copyRows(), runRows(), ringRows(), dotnetRows(),
+		guestRows(), siwRows(), diskRows(),
+	)
 }
 
 func bulkRows() (rows []row) {
 	add := func(j job, ucxTest string, timesUCX float64, limit measurement, ofLimit float64) {
 		rows = append(rows, onBothWires(j,
-			goal{"ucx", ucx(ucxTest, j.size, gbps), report.AtLeast(timesUCX)},
-			goal{"tuned-ucx", tunedUCX(ucxTest, j.size), report.AtLeast(timesUCX)},
+			goal{"tuned-ucx", tunedUCX(loopback, ucxTest, j.size, gbps), report.AtLeast(timesUCX)},
 			goal{"ceiling", limit, report.AtLeast(ofLimit)})...)
 	}
-	limit, limit1024 := ceiling("MTU 4096", "-mtu 4096", gbps), ceiling("MTU 1024", "-mtu 1024", gbps)
+	limit, limit1024 := udpCeiling("MTU 4096", "-mtu 4096", gbps), udpCeiling("MTU 1024", "-mtu 1024", gbps)
 	for _, size := range []int{64 * kib, mib} {
 		write, read := bulk("write", size), bulk("read", size)
 		add(write, "ucp_put_bw", 2, limit, 0.8)
@@ -54,19 +57,19 @@ func bulkRows() (rows []row) {
 
 // Both sides of a send's ratio are half a round trip, and both of an atomic's a whole one.
 func smallMessageRows() []row {
-	rate := job{name: "write-64B-rate", op: "write", size: 64, unit: millionRate}
+	rate := job{name: "write-64B-rate", op: "write", size: 64, unit: millionRate, place: loopback}
 	deep := rate
 	deep.name, deep.flags = "write-64B-rate-deep", "-t 1024" // as many in flight as the ceiling has
-	ofCeiling := goal{"ceiling", ceiling("64B", "-mtu 64", millionRate), report.AtLeast(0.5)}
+	ofCeiling := goal{"ceiling", udpCeiling("64B", "-mtu 64", millionRate), report.AtLeast(0.5)}
 	return slices.Concat(
-		onBothWires(job{name: "send-latency", op: "send", size: 8, unit: micros},
-			goal{"ucx", ucx("tag_lat", 8, micros), report.AtMost(0.8)},
+		onBothWires(job{name: "send-latency", op: "send", size: 8, unit: micros, place: loopback},
+			goal{"tuned-ucx", tunedUCX(loopback, "tag_lat", 8, micros), report.AtMost(0.8)},
 			goal{"libfabric-tcp", libfabric("tcp", "tcp", "msg", 8), report.Below(1)},
 			goal{"libfabric-udp", libfabric("udp", "udp;ofi_rxd", "rdm", 8), report.Below(1)},
-			goal{"ceiling", ceiling("latency", "-latency", micros), report.AtMost(1.25)}),
-		onBothWires(job{name: "fetch-add-latency", op: "atomic", size: 8, unit: micros},
-			goal{"ucx", ucx("ucp_fadd", 8, micros), report.AtMost(0.9)}),
-		onBothWires(rate, goal{"ucx", ucx("ucp_put_bw", 64, millionRate), report.AtLeast(10)}, ofCeiling),
+			goal{"ceiling", udpCeiling("latency", "-latency", micros), report.AtMost(1.25)}),
+		onBothWires(job{name: "fetch-add-latency", op: "atomic", size: 8, unit: micros, place: loopback},
+			goal{"tuned-ucx", tunedUCX(loopback, "ucp_fadd", 8, micros), report.AtMost(0.9)}),
+		onBothWires(rate, goal{"tuned-ucx", tunedUCX(loopback, "ucp_put_bw", 64, millionRate), report.AtLeast(10)}, ofCeiling),
 		onBothWires(deep, ofCeiling),
 	)
 }
@@ -98,7 +101,7 @@ func hardshipRows() []row {
 func guestRows() []row {
 	write := job{name: "guest-write-64K", op: "write", size: 64 * kib, unit: gbps, place: guests}
 	send := job{name: "guest-send-latency", op: "send", size: 8, unit: micros, place: guests}
-	rxeWrite, rxeSend := rxeWriteBandwidth(write.size), rxeSendLatency(send.size)
+	rxeWrite, rxeSend := kernelWriteBandwidth(guests, write.size), kernelSendLatency(guests, send.size)
 	return slices.Concat(
 		onBothWires(write, goal{"rxe", rxeWrite, report.Above(1)}),
 		[]row{goal{"rxe", rxeWrite, report.AtLeast(0.9)}.row(write.name, "verbs", write.onVerbs())},
@@ -107,8 +110,18 @@ func guestRows() []row {
 	)
 }
 
+// siwRows compare the soft provider with the kernel's own iWARP.
+func siwRows() []row {
+	write := job{name: "guest-write-64K", op: "write", size: 64 * kib, unit: gbps, place: guestsWithSIW}
+	send := job{name: "guest-send-latency", op: "send", size: 8, unit: micros, place: guestsWithSIW}
+	return slices.Concat(
+		onDefaultWire(write, goal{"siw", kernelWriteBandwidth(guestsWithSIW, write.size), report.Above(1)}),
+		onDefaultWire(send, goal{"siw", kernelSendLatency(guestsWithSIW, send.size), report.Below(1)}),
+	)
+}
+
 func bulk(op string, size int) job {
-	return job{name: op + "-" + sizeName(size), op: op, size: size, unit: gbps}
+	return job{name: op + "-" + sizeName(size), op: op, size: size, unit: gbps, place: loopback}
 }
 
 func onBothWires(j job, goals ...goal) (rows []row) {
@@ -126,9 +139,9 @@ func (g goal) row(work, variant string, ours measurement) row {
 
 func sizeName(size int) string {
 	switch {
-	case size >= mib:
+	case size%mib == 0:
 		return fmt.Sprint(size/mib, "M")
-	case size >= kib:
+	case size%kib == 0:
 		return fmt.Sprint(size/kib, "K")
 	}
 	return fmt.Sprint(size, "B")

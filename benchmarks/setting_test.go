@@ -28,8 +28,9 @@ func describeMachine(t *testing.T) []report.Fact {
 		{Name: "Load average at the start", Value: ask("cut -d ' ' -f 1 /proc/loadavg")},
 		{Name: "Kernel", Value: ask("uname -r")},
 		{Name: "Verbena", Value: ask("git describe --always --dirty") + ", " + runtime.Version()},
-		{Name: "Measured time", Value: fmt.Sprintf("%v on loopback, %v with loss, %v between guests",
-			loopback.duration(), lossyLink.duration(), guests.duration())},
+		{Name: "Measured time", Value: fmt.Sprintf("%v on loopback and the veth, %v with loss, %v on hard paths, %v between guests",
+			loopback.duration(), lossyLink.duration(), pathDuration, guests.duration())},
+		{Name: "TCP congestion control", Value: "CUBIC for every contender, or BBR where a name says so"},
 	}
 	for _, peer := range []string{"ucx-utils", "libfabric-bin", "iperf3", "perftest"} {
 		facts = append(facts, report.Fact{Name: peer, Value: ask("dpkg-query --show --showformat '${Version}' " + peer)})

@@ -21,11 +21,16 @@ func (r Report) Markdown() string {
 
 func (r Report) writeRatios(b *strings.Builder) {
 	b.WriteString("| Row | Against | Ratio | Range | Target | Holds |\n|---|---|--:|--:|---|---|\n")
-	held := 0
+	held, targets := 0, 0
 	for _, row := range r.Rows {
 		ratio, extent, verdict := "", "", "**failed to run**"
 		if s := row.Ratio; s != nil {
 			ratio, extent, verdict = fmt.Sprintf("%.3f", s.Median), fmt.Sprintf("%.2f–%.2f", s.Min, s.Max), "**no**"
+		}
+		if row.Target != (Target{}) {
+			targets++
+		} else if row.Ratio != nil {
+			verdict = ""
 		}
 		if row.Holds {
 			held, verdict = held+1, "yes"
@@ -33,7 +38,7 @@ func (r Report) writeRatios(b *strings.Builder) {
 		writeCells(b, label(row.Name, row.Emulated), row.Baseline, ratio, extent, row.Target.String(), verdict)
 	}
 	fmt.Fprintf(b, "\n%d of %d targets hold. Each ratio is the median of the rounds' ratios. Rounds: %d",
-		held, len(r.Rows), r.Rounds)
+		held, targets, r.Rounds)
 	if r.Rounds < quotableRounds {
 		b.WriteString(", too few to quote")
 	}

@@ -73,7 +73,7 @@ func Summarize(samples []float64) *Summary {
 	return &Summary{Median: (sorted[(n-1)/2] + sorted[n/2]) / 2, Min: sorted[0], Max: sorted[n-1]}
 }
 
-// A Target bounds a ratio.
+// A Target bounds a ratio. The zero value is none, for a row that only informs.
 type Target struct {
 	Relation string  `json:"relation"`
 	Bound    float64 `json:"bound"`
@@ -91,7 +91,12 @@ func Above(bound float64) Target { return Target{">", bound} }
 // Below is met by less than bound.
 func Below(bound float64) Target { return Target{"<", bound} }
 
-func (t Target) String() string { return fmt.Sprint(t.Relation, " ", t.Bound) }
+func (t Target) String() string {
+	if t == (Target{}) {
+		return "none"
+	}
+	return fmt.Sprint(t.Relation, " ", t.Bound)
+}
 
 func (t Target) holds(ratio float64) bool {
 	switch {
