@@ -12,7 +12,6 @@
 //   - path.go: what the queue pairs to one peer socket share.
 //   - keepalive.go: finds a peer that has died while the connection was idle.
 //   - congestion.go: DCQCN's CNPs and pacing.
-//   - sgl.go: scatter/gather lists.
 //
 // Comments cite the InfiniBand Architecture Specification, volume 1, as IBTA. Names such as
 // rxe_resp.c are files of rxe, Linux's software RoCE driver, in drivers/infiniband/sw/rxe.
@@ -26,6 +25,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/congestion"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
+	"github.com/verbena-rdma/verbena/internal/sgl"
 )
 
 // MaxTransfer is the most bytes in one work request. At the smallest MTU that is a quarter of the
@@ -89,7 +89,7 @@ type QP struct {
 	req       requester
 	resp      responder
 	keepalive keepalive
-	sglPool   sglPool
+	sglPool   sgl.Pool
 
 	pacer    pacer
 	notifier *notifier // nil until the first ECN mark
@@ -139,7 +139,7 @@ func (qp *QP) PostSend(r *work.Request, buffers []work.Buffer, fault work.Status
 // peer that it arrived. Any other request fails, and the queue pair with it.
 func (qp *QP) RevokeSends(lkey uint32) {
 	for i := 0; i < qp.req.queue.Len(); i++ { //nolint:intrange // fail empties the queue
-		if wqe := qp.req.queue.At(i); wqe.usesKey(lkey) && (wqe.Op.Fetches() || wqe.end > qp.req.unsent || !wqe.replaceWithCopy()) {
+		if wqe := qp.req.queue.At(i); wqe.UsesKey(lkey) && (wqe.Op.Fetches() || wqe.end > qp.req.unsent || !wqe.ReplaceWithCopy()) {
 			qp.req.fail(wqe.first, work.LocalProtection)
 		}
 	}
@@ -147,7 +147,7 @@ func (qp *QP) RevokeSends(lkey uint32) {
 
 // RevokeReceive makes the receive in progress fail at its next packet, if it uses that key.
 func (qp *QP) RevokeReceive(lkey uint32) {
-	if wqe := &qp.resp.wqe; wqe.usesKey(lkey) {
+	if wqe := &qp.resp.wqe; wqe.UsesKey(lkey) {
 		wqe.fault = work.LocalProtection
 	}
 }

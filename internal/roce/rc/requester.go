@@ -8,6 +8,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
+	"github.com/verbena-rdma/verbena/internal/sgl"
 )
 
 // Each packet in flight takes its cost from a window: its payload size, but at least minPacketCost.
@@ -20,7 +21,7 @@ type seq int64
 // A sendWQE is a work queue element of the send queue: one posted work request.
 type sendWQE struct {
 	work.Request
-	sgl
+	sgl.List
 	first, end seq         // its PSNs; end is one past the last
 	costBefore int64       // the total cost of all packets before first
 	packetCost int32       // the cost of each of its packets
@@ -80,16 +81,16 @@ func (r *requester) connect() {
 func (r *requester) post(request *work.Request, buffers []work.Buffer, fault work.Status) {
 	wqe := r.queue.Add()
 	wqe.Request, wqe.fault = *request, fault
-	wqe.set(buffers, &r.qp.sglPool)
+	wqe.Set(buffers, &r.qp.sglPool)
 	if fault == work.Success {
 		wqe.fault = r.check(wqe)
 	}
 	packets := 1
-	if wqe.length > r.payloadSize {
-		packets = packetsFor(wqe.length, r.payloadSize)
+	if wqe.Len() > r.payloadSize {
+		packets = packetsFor(wqe.Len(), r.payloadSize)
 	}
 	wqe.first, wqe.end = r.posted.seq, r.posted.seq+seq(packets)
-	wqe.costBefore, wqe.packetCost = r.posted.costBefore, int32(max(minPacketCost, min(wqe.length, r.payloadSize)))
+	wqe.costBefore, wqe.packetCost = r.posted.costBefore, int32(max(minPacketCost, min(wqe.Len(), r.payloadSize)))
 	r.posted = wqe.positionAt(wqe.end)
 	if !r.failIfFaulty() {
 		r.qp.sched.wakeRequester(r.qp)
@@ -100,9 +101,9 @@ func (r *requester) post(request *work.Request, buffers []work.Buffer, fault wor
 func (r *requester) check(wqe *sendWQE) work.Status {
 	cfg := &r.qp.cfg
 	switch {
-	case wqe.length > MaxTransfer, wqe.Op.IsAtomic() && wqe.length != atomicSize:
+	case wqe.Len() > MaxTransfer, wqe.Op.IsAtomic() && wqe.Len() != atomicSize:
 		return work.LocalLength
-	case cfg.MaxPayload != 0 && wqe.length > cfg.MaxPayload && wqe.Op != work.Write && wqe.Op != work.Read:
+	case cfg.MaxPayload != 0 && wqe.Len() > cfg.MaxPayload && wqe.Op != work.Write && wqe.Op != work.Read:
 		return work.LocalLength // the peer would see the pieces as separate messages
 	case wqe.Op.Fetches() && cfg.InitiatorDepth == 0:
 		return work.RemoteInvalidRequest
@@ -157,9 +158,9 @@ func (r *requester) retire(now mono.Time, s seq) {
 	for r.queue.Len() > 0 && r.queue.At(0).end <= s {
 		wqe := r.queue.At(0)
 		if wqe.Flags&work.Signaled != 0 {
-			r.qp.host.CompleteSend(wqe.ID, work.Success, wqe.Op, uint32(wqe.length))
+			r.qp.host.CompleteSend(wqe.ID, work.Success, wqe.Op, uint32(wqe.Len()))
 		}
-		wqe.release(&r.qp.sglPool)
+		wqe.Release(&r.qp.sglPool)
 		r.queue.Drop()
 		r.nextWQE--
 	}
@@ -323,7 +324,7 @@ func (r *requester) needsAckReq(wqe *sendWQE, end seq, cost int) bool {
 // unchanged until the batch is sent, and whether it could be read.
 func (r *requester) build(p *wire.Packet, wqe *sendWQE, at, end seq) (stable, readable bool) {
 	offset := int(at-wqe.first) * r.payloadSize
-	length := min(wqe.length-offset, int(end-at)*r.payloadSize)
+	length := min(wqe.Len()-offset, int(end-at)*r.payloadSize)
 	p.PSN, p.Payload, p.Solicited = r.psn(at), nil, false
 	p.Addr, p.RKey, p.Imm = wqe.RemoteAddr+uint64(offset), wqe.RKey, wqe.Imm
 	switch wqe.Op {
@@ -338,14 +339,14 @@ func (r *requester) build(p *wire.Packet, wqe *sendWQE, at, end seq) (stable, re
 		return true, true
 	}
 	if r.qp.cfg.MaxPayload == 0 {
-		p.Op, p.Length = messageOpcodes[wqe.Op][opcodeIndex(at == wqe.first, end == wqe.end)], uint32(wqe.length)
+		p.Op, p.Length = messageOpcodes[wqe.Op][opcodeIndex(at == wqe.first, end == wqe.end)], uint32(wqe.Len())
 	} else {
 		p.Op, p.Length = messageOpcodes[wqe.Op][opcodeIndex(true, true)], uint32(length)
 	}
 	// Only the last packet of a SEND, or of a WRITE with immediate data, may set Solicited Event
 	// (init_req_packet in rxe_req.c).
 	p.Solicited = wqe.Flags&work.Solicited != 0 && end == wqe.end && wqe.Op != work.Write
-	p.Payload, stable = wqe.gather(offset, length, r.qp.sched.scratch[:])
+	p.Payload, stable = wqe.Gather(offset, length, r.qp.sched.scratch[:])
 	return stable, len(p.Payload) == length
 }
 
@@ -506,11 +507,11 @@ func (r *requester) receiveData(now mono.Time, s seq, p *wire.Packet) {
 	switch {
 	case p.Op == wire.AtomicAck && wqe.Op.IsAtomic():
 		data = binary.NativeEndian.AppendUint64(r.qp.sched.scratch[:0], p.Value)
-	case p.Op == wire.AtomicAck, wqe.Op != work.Read, len(data) != min(wqe.length-offset, r.payloadSize):
+	case p.Op == wire.AtomicAck, wqe.Op != work.Read, len(data) != min(wqe.Len()-offset, r.payloadSize):
 		r.fail(s, work.BadResponse)
 		return
 	}
-	if !wqe.scatter(offset, data) {
+	if !wqe.Scatter(offset, data) {
 		r.fail(s, work.LocalProtection)
 		return
 	}

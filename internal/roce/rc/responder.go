@@ -8,13 +8,14 @@ import (
 	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
+	"github.com/verbena-rdma/verbena/internal/sgl"
 )
 
 // A recvWQE is a work queue element taken from the receive queue.
 type recvWQE struct {
 	valid bool // false while the responder holds no WQE
 	id    uint64
-	sgl
+	sgl.List
 	fault  work.Status // a local error, reported when a SEND uses the WQE
 	status work.Status // set if this WQE caused the queue pair to fail
 }
@@ -161,13 +162,13 @@ func (r *responder) executeSend(p *wire.Packet) bool {
 	case wqe.fault != work.Success:
 		wqe.status = wqe.fault
 		r.fatalNAK(wire.NAKRemoteOperation, wqe.status)
-	case len(p.Payload) > min(wqe.length, MaxTransfer)-int(r.offset):
+	case len(p.Payload) > min(wqe.Len(), MaxTransfer)-int(r.offset):
 		wqe.status = work.LocalLength
 		r.fatalNAK(wire.NAKInvalidRequest, wqe.status)
 	case p.Op.Has(wire.HasInvalidate) && !r.qp.host.Invalidate(p.Imm):
 		wqe.status = work.LocalAccess
 		r.fatalNAK(wire.NAKRemoteAccess, wqe.status)
-	case !wqe.scatter(int(r.offset), p.Payload):
+	case !wqe.Scatter(int(r.offset), p.Payload):
 		wqe.status = work.LocalProtection
 		r.fatalNAK(wire.NAKRemoteOperation, wqe.status)
 	default:
@@ -192,7 +193,7 @@ func (r *responder) takeReceive() bool {
 		return false
 	}
 	r.wqe.valid, r.wqe.id, r.wqe.fault = true, id, fault
-	r.wqe.set(buffers, &r.qp.sglPool)
+	r.wqe.Set(buffers, &r.qp.sglPool)
 	return true
 }
 
@@ -205,7 +206,7 @@ func (r *responder) completeReceive(op work.Opcode, last *wire.Packet) {
 		m.With, m.Imm = work.WithInvalidate, last.Imm
 	}
 	id := r.wqe.id
-	r.wqe.release(&r.qp.sglPool)
+	r.wqe.Release(&r.qp.sglPool)
 	r.wqe = recvWQE{}
 	r.qp.host.CompleteRecv(id, work.Success, m)
 }

@@ -1,4 +1,5 @@
-package rc
+// Package sgl has the scatter/gather lists of work requests, for any transport.
+package sgl
 
 import (
 	"slices"
@@ -7,18 +8,19 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
-// An sgl is the scatter/gather list of one WQE. The first segment is stored inline, as most lists
+// A List is the scatter/gather list of one WQE. The first segment is stored inline, as most lists
 // have only one.
-type sgl struct {
+type List struct {
 	head   work.Buffer
 	tail   []work.Buffer
 	length int
 }
 
-// An sglPool recycles tails, so that posting several segments does not allocate.
-type sglPool [][]work.Buffer
+// A Pool recycles tails, so that posting several segments does not allocate.
+type Pool [][]work.Buffer
 
-func (s *sgl) set(segments []work.Buffer, pool *sglPool) {
+// Set fills an empty list. It keeps no reference to segments.
+func (s *List) Set(segments []work.Buffer, pool *Pool) {
 	if len(segments) == 0 {
 		return
 	}
@@ -32,21 +34,25 @@ func (s *sgl) set(segments []work.Buffer, pool *sglPool) {
 	}
 }
 
-func (s *sgl) release(pool *sglPool) {
+// Len returns how many bytes the segments have.
+func (s *List) Len() int { return s.length }
+
+// Release ends the use of the list.
+func (s *List) Release(pool *Pool) {
 	if s.tail != nil {
 		clear(s.tail)
 		*pool = append(*pool, s.tail[:0])
 	}
 }
 
-// usesKey reports whether any segment has lkey, which must not be zero.
-func (s *sgl) usesKey(lkey uint32) bool {
+// UsesKey reports whether any segment has lkey, which must not be zero.
+func (s *List) UsesKey(lkey uint32) bool {
 	return s.head.LKey == lkey || slices.ContainsFunc(s.tail, func(segment work.Buffer) bool { return segment.LKey == lkey })
 }
 
-// replaceWithCopy replaces the segments with a private copy of their data, and reports whether it
+// ReplaceWithCopy replaces the segments with a private copy of their data, and reports whether it
 // could be read.
-func (s *sgl) replaceWithCopy() bool {
+func (s *List) ReplaceWithCopy() bool {
 	data := make([]byte, s.length)
 	if !s.copyOut(data, 0) {
 		return false
@@ -55,8 +61,8 @@ func (s *sgl) replaceWithCopy() bool {
 	return true
 }
 
-// segmentFrom returns the rest of the segment that contains offset, which must be below length.
-func (s *sgl) segmentFrom(offset int) []byte {
+// SegmentFrom returns the rest of the segment that contains offset, which must be below length.
+func (s *List) SegmentFrom(offset int) []byte {
 	segment := s.head.Data
 	for i := 0; offset >= len(segment); i++ {
 		offset -= len(segment)
@@ -65,13 +71,13 @@ func (s *sgl) segmentFrom(offset int) []byte {
 	return segment[offset:]
 }
 
-// gather returns n bytes from offset: in place if one segment has them all, and otherwise copied
+// Gather returns n bytes from offset: in place if one segment has them all, and otherwise copied
 // into scratch. It returns nil if that copy fails.
-func (s *sgl) gather(offset, n int, scratch []byte) (data []byte, inPlace bool) {
+func (s *List) Gather(offset, n int, scratch []byte) (data []byte, inPlace bool) {
 	if n == 0 {
 		return nil, true
 	}
-	if segment := s.segmentFrom(offset); len(segment) >= n {
+	if segment := s.SegmentFrom(offset); len(segment) >= n {
 		return segment[:n], true
 	}
 	if !s.copyOut(scratch[:n], offset) {
@@ -81,9 +87,9 @@ func (s *sgl) gather(offset, n int, scratch []byte) (data []byte, inPlace bool) 
 }
 
 // copyOut fills dst from offset on, and reports whether the memory could be read.
-func (s *sgl) copyOut(dst []byte, offset int) bool {
+func (s *List) copyOut(dst []byte, offset int) bool {
 	for len(dst) > 0 {
-		segment := s.segmentFrom(offset)
+		segment := s.SegmentFrom(offset)
 		n := min(len(segment), len(dst))
 		if !dma.Copy(dst, segment[:n]) {
 			return false
@@ -93,10 +99,10 @@ func (s *sgl) copyOut(dst []byte, offset int) bool {
 	return true
 }
 
-// scatter places data from offset on, and reports whether the memory could be written.
-func (s *sgl) scatter(offset int, data []byte) bool {
+// Scatter places data from offset on, and reports whether the memory could be written.
+func (s *List) Scatter(offset int, data []byte) bool {
 	for len(data) > 0 {
-		segment := s.segmentFrom(offset)
+		segment := s.SegmentFrom(offset)
 		n := min(len(segment), len(data))
 		if !dma.Place(segment, data[:n]) {
 			return false
