@@ -1,6 +1,9 @@
-// Package crc computes the same CRC-32 as hash/crc32's IEEE table, faster for
-// RoCE packets: a few words of headers, then a power of two of payload. The
-// ICRC is the largest single cost of the soft data path.
+// Package crc computes two of hash/crc32's sums, faster on amd64. They are the
+// largest single cost of the soft data path.
+//
+// [Update] is the IEEE CRC-32 for RoCE packets: a few words of headers, then a
+// power of two of payload. [Castagnoli] is the CRC-32C for iWARP frames of any
+// length, and [CopyCastagnoli] copies a frame and sums it in one pass.
 package crc
 
 import (

@@ -1,11 +1,5 @@
 #include "textflag.h"
-
-// ADVANCE multiplies each half of sum by its factor, and leaves the total with more in result.
-#define ADVANCE(factors, spare, sum, more, result) \
-	VPCLMULQDQ $0x11, factors, sum, spare \
-	VPCLMULQDQ $0x00, factors, sum, sum   \
-	VPXOR      more, spare, spare         \
-	VPXOR      spare, sum, result
+#include "fold_amd64.h"
 
 // Sixteen bytes from offset n shuffle a register's first n bytes to its end, behind zeros.
 DATA toEnd<>+0(SB)/8, $0x8080808080808080
@@ -14,13 +8,13 @@ DATA toEnd<>+16(SB)/8, $0x0706050403020100
 DATA toEnd<>+24(SB)/8, $0x0f0e0d0c0b0a0908
 GLOBL toEnd<>(SB), RODATA|NOPTR, $32
 
-// func foldBlocks(state uint32, p []byte, factors *[3][2]uint64) (early, late uint64)
+// func foldBlocks(state uint32, p []byte, by *factors) (early, late uint64)
 TEXT ·foldBlocks(SB), NOSPLIT, $0-56
 	MOVL    state+0(FP), AX
 	MOVQ    p_base+8(FP), SI
 	MOVQ    p_len+16(FP), DI
-	MOVQ    factors+32(FP), BX
-	VMOVDQU 32(BX), X9
+	MOVQ    by+32(FP), BX
+	VMOVDQU BY16(BX), X9
 
 	// Leading zeros change nothing, so the odd 4 to 16 bytes at the start become a block.
 	LEAQ    -1(DI), CX
@@ -44,7 +38,7 @@ TEXT ·foldBlocks(SB), NOSPLIT, $0-56
 	VMOVDQU        32(SI), Y1
 	VMOVDQU        64(SI), Y2
 	VMOVDQU        96(SI), Y3
-	VBROADCASTI128 (BX), Y8
+	VBROADCASTI128 BY128(BX), Y8
 	JMP            next
 
 wide:
@@ -59,7 +53,7 @@ next:
 	CMPQ AX, DI
 	JBE  wide
 
-	VBROADCASTI128 16(BX), Y8
+	VBROADCASTI128 BY32(BX), Y8
 	ADVANCE(Y8, Y4, Y0, Y1, Y0)
 	ADVANCE(Y8, Y4, Y0, Y2, Y0)
 	ADVANCE(Y8, Y4, Y0, Y3, Y0)
@@ -79,13 +73,4 @@ done:
 	VPEXTRQ $1, X0, BX
 	MOVQ    AX, early+40(FP)
 	MOVQ    BX, late+48(FP)
-	RET
-
-// func hasWideMultiply() bool
-TEXT ·hasWideMultiply(SB), NOSPLIT, $0-1
-	MOVL  $7, AX
-	XORL  CX, CX
-	CPUID
-	BTL   $10, CX // VPCLMULQDQ
-	SETCS ret+0(FP)
 	RET

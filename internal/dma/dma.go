@@ -81,6 +81,7 @@ func Castagnoli(sum uint32, p []byte) (updated uint32, ok bool) {
 }
 
 // CopyCastagnoli is Copy, and continues sum over the bytes that it has copied.
+// The two must not overlap.
 func CopyCastagnoli(sum uint32, dst, src []byte) (updated uint32, ok bool) {
 	dst = dst[:len(src)]
 	defer finish(debug.SetPanicOnFault(true), &ok)

@@ -24,14 +24,17 @@ func TestFaultsAreReported(t *testing.T) {
 	memory, page := mapPages(t, 2, unix.PROT_NONE)
 	word := func(p []byte) *uint64 { return (*uint64)(unsafe.Pointer(&p[len(p)-8])) }
 	for name, access := range map[string]func(p []byte) bool{
-		"Place":       func(p []byte) bool { return Place(p, make([]byte, len(p))) },
-		"Copy":        func(p []byte) bool { return Copy(make([]byte, len(p)), p) },
-		"Append":      func(p []byte) bool { _, ok := Append(nil, p); return ok },
-		"CRC":         func(p []byte) bool { _, ok := CRC(0, p); return ok },
-		"FetchAdd":    func(p []byte) bool { _, ok := FetchAdd(word(p), 1); return ok },
-		"CompareSwap": func(p []byte) bool { _, ok := CompareSwap(word(p), 0, 1); return ok },
-		"Readable":    Readable,
-		"endsUsable":  func(p []byte) bool { return endsUsable(p, true) },
+		"Place":               func(p []byte) bool { return Place(p, make([]byte, len(p))) },
+		"Copy":                func(p []byte) bool { return Copy(make([]byte, len(p)), p) },
+		"Append":              func(p []byte) bool { _, ok := Append(nil, p); return ok },
+		"CRC":                 func(p []byte) bool { _, ok := CRC(0, p); return ok },
+		"Castagnoli":          func(p []byte) bool { _, ok := Castagnoli(0, p); return ok },
+		"CopyCastagnoli from": func(p []byte) bool { _, ok := CopyCastagnoli(0, make([]byte, len(p)), p); return ok },
+		"CopyCastagnoli to":   func(p []byte) bool { _, ok := CopyCastagnoli(0, p, make([]byte, len(p))); return ok },
+		"FetchAdd":            func(p []byte) bool { _, ok := FetchAdd(word(p), 1); return ok },
+		"CompareSwap":         func(p []byte) bool { _, ok := CompareSwap(word(p), 0, 1); return ok },
+		"Readable":            Readable,
+		"endsUsable":          func(p []byte) bool { return endsUsable(p, true) },
 	} {
 		for _, size := range []int{16, 1024, 4096} {
 			for _, setting := range []bool{true, false} {
@@ -42,6 +45,22 @@ func TestFaultsAreReported(t *testing.T) {
 				if debug.SetPanicOnFault(false) != setting {
 					t.Errorf("%s changed the goroutine's setting from %v", name, setting)
 				}
+			}
+		}
+	}
+}
+
+func TestCastagnoliTouchesExactlyItsSlices(t *testing.T) {
+	memory, page := mapPages(t, 3, unix.PROT_NONE)
+	for size := 1; size < 600; size++ {
+		other := make([]byte, size)
+		for start, want := range map[int]bool{page - size: true, page - size + 1: false, 2*page - 1: false, 2 * page: true} {
+			p := memory[start:][:size]
+			_, summed := Castagnoli(0, p)
+			_, read := CopyCastagnoli(0, other, p)
+			_, written := CopyCastagnoli(0, p, other)
+			if summed != want || read != want || written != want {
+				t.Fatalf("%d bytes at %d: summed %v, read %v, written %v, want %v", size, start, summed, read, written, want)
 			}
 		}
 	}
