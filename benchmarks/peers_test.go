@@ -11,7 +11,8 @@ import (
 )
 
 // tunedUCX is UCX on TCP: left to choose, it would use shared memory. Its segments are larger than
-// the default 8 KiB, which makes bulk transfers two or three times as fast and costs small ones nothing.
+// the default 8 KiB, which makes bulk transfers two or three times as fast. Small messages
+// and latency are the same with either.
 func tunedUCX(at place, test string, size int, u unit) measurement {
 	device := "eth0"
 	if at.network == ownLoopback {

@@ -2,6 +2,7 @@ package testlab
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,7 +27,7 @@ func (l *Lab) Delay(t testing.TB, m *Machine, delay time.Duration, latePercent f
 
 func (l *Lab) relay(t testing.TB, m *Machine, flags ...string) (reordered func() int) {
 	t.Helper()
-	args := append(flags, m.Name+"-in", m.Name+"-out")
+	args := slices.Concat(flags, []string{m.Name + "-in", m.Name + "-out"})
 	relay, err := m.network.start(Cmd(l.Build(t, "./internal/testlab/relay"), args...).WithTimeout(time.Hour))
 	check(t, err)
 	t.Cleanup(relay.reap)
