@@ -17,18 +17,21 @@ const (
 	// ProviderAuto dials with verbs when the route to the peer leaves by an RDMA
 	// device, and otherwise with soft. It listens on both.
 	ProviderAuto Provider = "auto"
-	// ProviderSoft is Verbena's own RoCEv2 engine, on UDP sockets.
+	// ProviderSoft is Verbena's own engine, on ordinary sockets.
 	ProviderSoft Provider = "soft"
 	// ProviderVerbs is the machine's RDMA devices.
 	ProviderVerbs Provider = "verbs"
 )
 
-// A Wire is a packet form of the soft provider.
+// A Wire is a protocol of the soft provider.
 type Wire string
 
 const (
-	// WireAuto dials direct first and roce a moment later, and listens on both.
+	// WireAuto takes iwarp between two Verbena ends, and otherwise whichever wire reaches the
+	// peer. Setting MTU, DCQCN or Tap at either end keeps it on UDP.
 	WireAuto Wire = "auto"
+	// WireIWARP is standard iWARP, on the TCP port of the listener's number.
+	WireIWARP Wire = "iwarp"
 	// WireRoCE is standard RoCEv2 on UDP 4791, which one process per address can hold.
 	WireRoCE Wire = "roce"
 	// WireDirect needs Verbena at both ends. It uses the listener's own UDP port,
@@ -60,6 +63,12 @@ type Config struct {
 	Device string
 	// Wire is WireAuto if empty.
 	Wire Wire
+	// ListenTCP makes a listener with WireAuto take the TCP port of its number too. Then iWARP
+	// devices can reach it, and so can dialers that UDP does not get through for. Without it,
+	// the listener takes another TCP port, only for dialers that have reached it by UDP.
+	ListenTCP bool
+	// NoRoCE keeps WireAuto from using UDP 4791, which one process per address can hold.
+	NoRoCE bool
 	// MTU caps the payload of a packet: 256, 512, 1024, 2048 or 4096. Zero takes
 	// the largest that the path carries. Set it at the dialer: a listener can lower it
 	// only when both ends are soft, or connect by way of TCP.
@@ -131,12 +140,17 @@ func (cfg Config) check() error {
 	switch {
 	case !slices.Contains([]Provider{ProviderAuto, ProviderSoft, ProviderVerbs}, cfg.Provider):
 		return fmt.Errorf("%w: provider %q is not auto, soft or verbs", ErrInvalid, cfg.Provider)
-	case !slices.Contains([]Wire{WireAuto, WireRoCE, WireDirect}, cfg.Wire):
-		return fmt.Errorf("%w: wire form %q is not auto, roce or direct", ErrInvalid, cfg.Wire)
+	case !slices.Contains([]Wire{WireAuto, WireIWARP, WireRoCE, WireDirect}, cfg.Wire):
+		return fmt.Errorf("%w: wire form %q is not auto, iwarp, roce or direct", ErrInvalid, cfg.Wire)
 	case cfg.Device != "" && cfg.Provider == ProviderSoft:
 		return fmt.Errorf("%w: device %q needs the verbs provider, not soft", ErrInvalid, cfg.Device)
-	case cfg.Wire == WireDirect && cfg.Provider == ProviderVerbs:
-		return fmt.Errorf("%w: the direct wire form needs the soft provider, not an RDMA device", ErrInvalid)
+	case provider.Wire(cfg.Wire).SoftOnly() && cfg.Provider == ProviderVerbs:
+		return fmt.Errorf("%w: the %s wire form needs the soft provider, not an RDMA device", ErrInvalid, cfg.Wire)
+	case cfg.Wire == WireIWARP && (cfg.MTU != 0 || cfg.Tap != nil || len(cfg.DCQCN.Params) > 0):
+		return fmt.Errorf("%w: the iwarp wire runs on TCP, so it has no RDMA MTU, DCQCN or packet tap; "+
+			"leave those out, or use another wire", ErrInvalid)
+	case cfg.Wire == WireRoCE && cfg.NoRoCE:
+		return fmt.Errorf("%w: NoRoCE rules out the roce wire", ErrInvalid)
 	case !slices.Contains([]int{0, 256, 512, 1024, 2048, 4096}, cfg.MTU):
 		return fmt.Errorf("%w: MTU %d is not 256, 512, 1024, 2048 or 4096", ErrInvalid, cfg.MTU)
 	case cfg.PeerTimeout < minPeerTimeout:
@@ -160,5 +174,8 @@ func (cfg Config) options() provider.Options {
 		PeerTimeout:  cfg.PeerTimeout,
 		Tap:          cfg.Tap,
 		Warn:         cfg.Warn,
+		NoRoCE:       cfg.NoRoCE,
+		NoIWARP:      cfg.dcqcn != provider.DefaultDCQCN,
+		ListenTCP:    cfg.ListenTCP,
 	}
 }

@@ -69,24 +69,36 @@ type Info struct {
 	SendDepth, RecvDepth int
 	MaxMessage           int // bytes in one Send
 	MaxTransfer          int // bytes in one posted operation, Write or Read
-	Atomics              bool
-	Immediates           bool
+
+	// What the connection can do. An iWARP device, at either end, lacks some of these.
+	Atomics    bool
+	Immediates bool
+	Reads      bool
+	// ConfirmsDelivery says that a send or a write completes only when it has landed.
+	// Otherwise it completes when TCP has it.
+	ConfirmsDelivery bool
+	// WaitsForReceiver says that a message waits for the peer to post a receive. Otherwise
+	// one that finds none ends the connection.
+	WaitsForReceiver bool
 
 	// PrivateData is what the peer set, padded with zeros. A dialer has it once
 	// Dial returns.
 	PrivateData []byte
 }
 
-// Info describes the connection. In a dialer's Setup hook, Wire, MTU and
-// LocalAddr are not settled yet.
+// Info describes the connection. In a dialer's Setup hook, Wire, MTU, LocalAddr
+// and what the peer can do are not settled yet.
 func (c *Conn) Info() Info {
 	c.queue.mu.Lock()
 	defer c.queue.mu.Unlock()
+	has := func(f provider.Features) bool { return c.info.Lacks&f == 0 }
 	return Info{
 		Provider: Provider(c.info.Provider), Device: c.info.Device, LinkLayer: c.info.LinkLayer,
 		Wire: Wire(c.info.Wire), MTU: c.info.MTU, LocalAddr: c.info.Local, RemoteAddr: c.info.Remote,
 		SendDepth: c.cfg.SendDepth, RecvDepth: c.cfg.RecvDepth, MaxMessage: c.cfg.MaxMessage,
-		MaxTransfer: c.limits.MaxTransfer, Atomics: c.limits.Atomics, Immediates: c.limits.Immediates,
+		MaxTransfer: c.limits.MaxTransfer, Reads: has(provider.Reads),
+		Atomics: c.limits.Atomics && has(provider.Atomics), Immediates: c.limits.Immediates && has(provider.Immediates),
+		ConfirmsDelivery: has(provider.ConfirmsDelivery), WaitsForReceiver: has(provider.WaitsForReceiver),
 		PrivateData: slices.Clone(c.info.PrivateData),
 	}
 }

@@ -157,6 +157,9 @@ func (c *Conn) checkSend(op *Op, opcode work.Opcode, length uint32) error {
 		return errNotConnected
 	case op.HasImm && !c.limits.Immediates:
 		return fmt.Errorf("%w: %s has no immediate data", errors.ErrUnsupported, c.info.Device)
+	case c.info.Lacks != 0 && c.info.Lacks&featureFor(op) != 0:
+		return fmt.Errorf("%w: the iWARP peer at %s takes no %s; Conn.Info tells what it can do",
+			errors.ErrUnsupported, c.info.Remote, featureNames[featureFor(op)])
 	case opcode.IsSend():
 		return nil
 	case op.Remote.outOfRange:
@@ -173,6 +176,23 @@ func (c *Conn) checkSend(op *Op, opcode work.Opcode, length uint32) error {
 		return fmt.Errorf("%w: an atomic needs a remote address that is a multiple of 8", ErrInvalid)
 	}
 	return nil
+}
+
+var featureNames = map[provider.Features]string{
+	provider.Immediates: "immediate data", provider.Atomics: "atomics", provider.Reads: "reads",
+}
+
+// featureFor returns what op needs of the peer, if anything.
+func featureFor(op *Op) provider.Features {
+	switch {
+	case op.HasImm:
+		return provider.Immediates
+	case op.Kind == OpFetchAdd, op.Kind == OpCompareSwap:
+		return provider.Atomics
+	case op.Kind == OpRead:
+		return provider.Reads
+	}
+	return 0
 }
 
 var errNotConnected = fmt.Errorf("%w: the connection is not up yet; the Setup hook may post receives only", ErrInvalid)

@@ -1,6 +1,9 @@
 package verbena
 
-// Stats are the soft provider's packet counters. On verbs they stay zero.
+import "time"
+
+// Stats are the soft provider's packet counters. On verbs they stay zero. On the iwarp wire a
+// packet is a frame, and Retransmits is the kernel's count of TCP segments.
 type Stats struct {
 	// Of this connection.
 	PacketsSent     uint64
@@ -26,6 +29,8 @@ type Stats struct {
 	WrongSender uint64 // for a connection, but not from its peer
 	SocketDrops uint64 // lost to a full receive buffer
 	SendErrors  uint64 // refused by the operating system
+
+	RoundTrip time.Duration // TCP's smoothed estimate, on the iwarp wire
 }
 
 // Stats returns the counters so far. It also works after the connection has ended.

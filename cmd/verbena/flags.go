@@ -64,7 +64,7 @@ func addConnFlags(cmd *cobra.Command) *connFlags {
 		verbena.ProviderAuto, verbena.ProviderSoft, verbena.ProviderVerbs)
 	cmd.Flags().StringVarP(&f.device, "device", "d", "", "use the RDMA device `DEV[:PORT]`, even if it has no IP address")
 	addChoiceFlag(cmd, &f.wire, "wire", "roce is standard, on UDP 4791; direct needs Verbena at both ends",
-		verbena.WireAuto, verbena.WireRoCE, verbena.WireDirect)
+		verbena.WireAuto, verbena.WireIWARP, verbena.WireRoCE, verbena.WireDirect)
 	cmd.Flags().Var(&f.timeout, "timeout", "give up on a peer that is silent for this long")
 	cmd.Flags().Var((*pathFlag)(&f.pcap), "pcap", fmt.Sprintf("write the soft provider's packets to `FILE` for Wireshark; on wire direct,\n"+
 		"use Decode As InfiniBand, or tshark -d udp.port==%d,infiniband", verbena.DefaultPort))

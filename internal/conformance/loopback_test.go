@@ -20,7 +20,7 @@ const loopbackBrief = 1500 * time.Millisecond
 
 // testOnLoopback is the suite with no second machine.
 func testOnLoopback(t *testing.T) {
-	for _, wire := range []verbena.Wire{verbena.WireDirect, verbena.WireRoCE} {
+	for _, wire := range []verbena.Wire{verbena.WireAuto, verbena.WireIWARP, verbena.WireDirect, verbena.WireRoCE} {
 		t.Run(string(wire), func(t *testing.T) {
 			t.Parallel()
 			e := softEnd(wire, cases)
@@ -31,20 +31,22 @@ func testOnLoopback(t *testing.T) {
 			}
 		})
 	}
-	// A process reads VERBENA_UDP once, so these take processes of their own.
-	t.Run("portable", func(t *testing.T) { inTwoProcesses(t, verbena.WireDirect, "portable") })
-	t.Run("no-gso", func(t *testing.T) { inTwoProcesses(t, verbena.WireRoCE, "nogso") })
+	// A process reads its environment once, so these take processes of their own.
+	t.Run("portable", func(t *testing.T) { inTwoProcesses(t, verbena.WireDirect, "VERBENA_UDP=portable") })
+	t.Run("portable-tcp", func(t *testing.T) { inTwoProcesses(t, verbena.WireIWARP, "VERBENA_TCP=portable") })
+	t.Run("no-crc", func(t *testing.T) { inTwoProcesses(t, verbena.WireIWARP, "VERBENA_TCP=nocrc") })
+	t.Run("no-gso", func(t *testing.T) { inTwoProcesses(t, verbena.WireRoCE, "VERBENA_UDP=nogso") })
 	t.Run("verdicts", testVerdicts)
 }
 
 func softEnd(wire verbena.Wire, cases []testCase) end {
-	cfg := verbena.Config{Provider: verbena.ProviderSoft, Wire: wire, PeerTimeout: peerTimeout}
+	cfg := verbena.Config{Provider: verbena.ProviderSoft, Wire: wire, NoRoCE: wire == verbena.WireAuto, PeerTimeout: peerTimeout}
 	return end{cfg: cfg, brief: loopbackBrief, cases: cases}
 }
 
 // loopback returns where to listen. UDP 4791 has one owner per address, so roce gets its own.
 func loopback(t *testing.T, wire verbena.Wire) string {
-	if wire == verbena.WireDirect {
+	if wire != verbena.WireRoCE {
 		return "127.0.0.1:0"
 	}
 	if runtime.GOOS != "linux" {
@@ -63,7 +65,7 @@ func (e end) serveLoopback(t *testing.T) (address string, served <-chan error) {
 	return ln.Addr().String(), result
 }
 
-func inTwoProcesses(t *testing.T, wire verbena.Wire, udp string) {
+func inTwoProcesses(t *testing.T, wire verbena.Wire, env string) {
 	t.Parallel()
 	self, err := os.Executable()
 	if err != nil {
@@ -74,7 +76,7 @@ func inTwoProcesses(t *testing.T, wire verbena.Wire, udp string) {
 	command := func(args ...string) *exec.Cmd {
 		args = append(args, "-provider=soft", "-wire", string(wire), "-brief", loopbackBrief.String(), "-test.timeout=5m")
 		cmd := exec.CommandContext(ctx, self, args...)
-		cmd.Env = append(os.Environ(), "VERBENA_UDP="+udp, "GORACE=atexit_sleep_ms=0")
+		cmd.Env = append(os.Environ(), env, "GORACE=atexit_sleep_ms=0")
 		return cmd
 	}
 

@@ -23,15 +23,19 @@ func CheckPrivateData(data []byte, limit int) error {
 	return nil
 }
 
-// A Wire is one of the soft provider's packet forms.
+// A Wire is one of the soft provider's protocols.
 type Wire string
 
-// The forms, and the choice of either.
+// The wires, and the choice of any.
 const (
 	WireAuto   Wire = "auto"
 	WireRoCE   Wire = "roce"
 	WireDirect Wire = "direct"
+	WireIWARP  Wire = "iwarp"
 )
+
+// SoftOnly reports whether asking for w rules out an RDMA device.
+func (w Wire) SoftOnly() bool { return w == WireDirect || w == WireIWARP }
 
 // A Provider finds devices for addresses and connects their queue pairs.
 type Provider interface {
@@ -50,6 +54,10 @@ type Options struct {
 	PeerTimeout  time.Duration
 	Tap          func(ipPacket []byte) // may be nil
 	Warn         func(message string)
+
+	// These narrow and widen [WireAuto]. It also does without iWARP if MTU or Tap is set.
+	NoRoCE, NoIWARP bool
+	ListenTCP       bool // a listener takes iWARP from anybody, on the TCP port of its number
 }
 
 // CapMTU returns mtu, or the options' if that is set and lower.
@@ -92,4 +100,17 @@ type ConnInfo struct {
 	MTU           int
 	Local, Remote netip.AddrPort
 	PrivateData   []byte // the peer's
+	Lacks         Features
 }
+
+// Features is a set of the things that an iWARP connection may lack, whatever its device can do.
+type Features uint8
+
+// The features. The public package documents them.
+const (
+	Atomics Features = 1 << iota
+	Immediates
+	Reads
+	ConfirmsDelivery
+	WaitsForReceiver
+)

@@ -23,9 +23,10 @@ var (
 
 // What every provider says of the same events.
 var (
-	ErrWithdrawn   = fmt.Errorf("%w: the peer withdrew during the handshake; it may be shutting down", ErrRefused)
-	ErrUnconfirmed = fmt.Errorf("%w: the dialer never confirmed the connection", ErrTimeout)
-	ErrCutShort    = fmt.Errorf("%w: the peer gave up the connection, so some of what it sent may be missing",
+	ErrWithdrawn      = fmt.Errorf("%w: the peer withdrew during the handshake; it may be shutting down", ErrRefused)
+	ErrDialerWithdrew = fmt.Errorf("%w: the dialer withdrew its request", ErrRefused)
+	ErrUnconfirmed    = fmt.Errorf("%w: the dialer never confirmed the connection", ErrTimeout)
+	ErrCutShort       = fmt.Errorf("%w: the peer gave up the connection, so some of what it sent may be missing",
 		io.ErrUnexpectedEOF)
 	ErrFailedHere = errors.New("the queue pair was moved to the error state")
 )

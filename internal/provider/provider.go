@@ -143,9 +143,10 @@ type Stats struct {
 	Malformed, BadChecksum       uint64
 	Stray, WrongSender           uint64
 	SocketDrops, SendErrors      uint64
+	RoundTrip                    time.Duration
 }
 
-// Add adds other's counts to s. RateLimit is no count, and stays as it is.
+// Add adds other's counts to s. RateLimit and RoundTrip are no counts, and stay as they are.
 func (s *Stats) Add(other Stats) {
 	s.PacketsSent += other.PacketsSent
 	s.PacketsReceived += other.PacketsReceived

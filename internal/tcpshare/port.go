@@ -21,7 +21,7 @@ const (
 // A port is one listening socket, which sorts its connections among listeners.
 type port struct {
 	addr      netip.AddrPort
-	socket    *net.TCPListener
+	socket    net.Listener
 	listeners map[string]*listener // by magic
 	stop      context.CancelFunc
 	workers   sync.WaitGroup
@@ -32,7 +32,9 @@ func openPort(addr netip.AddrPort, patience time.Duration) (*port, error) {
 	if addr.Addr().Is4() { // or 0.0.0.0 would take IPv6 too
 		network = "tcp4"
 	}
-	socket, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(addr))
+	var cfg net.ListenConfig
+	cfg.SetMultipathTCP(false) // whose sockets take only some of TCP's options
+	socket, err := cfg.Listen(context.Background(), network, addr.String())
 	if err != nil {
 		return nil, err
 	}
@@ -105,3 +107,6 @@ func (c *rewound) Read(b []byte) (int, error) {
 	c.unread = c.unread[n:]
 	return n, nil
 }
+
+// Unwrap returns the TCP connection behind one that a listener gave, whose magic has been read.
+func Unwrap(conn net.Conn) net.Conn { return conn.(*rewound).Conn }

@@ -102,7 +102,7 @@ func newServer(opts Options) *Server {
 func (s *Server) listen(cfg verbena.Config, address string) (err error) {
 	s.warnings = termtext.NewThrottle("warnings", cfg.Warn)
 	cfg.Warn, cfg.Setup = s.warnings.Print, s.setup
-	cfg.SendDepth, cfg.RecvDepth = sendDepth, recvDepth
+	cfg.SendDepth, cfg.RecvDepth, cfg.ListenTCP = sendDepth, recvDepth, true
 	s.cfg = cfg
 	s.doctor.Machine, s.doctor.Device = host.Live(), cfg.Device
 	const triesForAnyPort = 8 // one that is free for RDMA may be taken for TCP

@@ -32,7 +32,7 @@ type Provider struct {
 // Resolve takes verbs when the route to peer leaves by an RDMA device.
 func (p *Provider) Resolve(ctx context.Context, peer netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {
 	ports := p.Verbs.Ports()
-	if len(ports) == 0 || opts.Wire == provider.WireDirect {
+	if len(ports) == 0 || opts.Wire.SoftOnly() {
 		return p.Soft.Resolve(ctx, peer, opts)
 	}
 	path, err := udp.Route(peer.Addr())

@@ -3,11 +3,11 @@ package auto
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
-	"sync"
+	"slices"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv"
 )
 
 // triesForAnyPort allows for a port that is free on one provider and not on the other.
@@ -15,7 +15,11 @@ const triesForAnyPort = 8
 
 // Listen listens on soft, and on verbs too if the machine has a device.
 func (p *Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.Listener, error) {
-	if addr.Addr().IsLoopback() || opts.Wire == provider.WireDirect || len(p.Verbs.Ports()) == 0 {
+	if addr.Addr().IsLoopback() || opts.Wire.SoftOnly() {
+		return p.Soft.Listen(addr, opts)
+	}
+	ports := p.Verbs.Ports()
+	if len(ports) == 0 {
 		return p.Soft.Listen(addr, opts)
 	}
 	served, err := p.Verbs.Serves(addr.Addr())
@@ -27,7 +31,10 @@ func (p *Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.
 		if opts.Wire == provider.WireRoCE {
 			return p.Verbs.Listen(addr, opts)
 		}
-		softOpts.Wire = provider.WireDirect
+		softOpts.NoRoCE = true
+	}
+	if served && slices.ContainsFunc(ports, func(port ibv.Port) bool { return port.IWARP }) { // and so is the TCP port
+		softOpts.ListenTCP = false
 	}
 	for tries := 1; ; tries++ {
 		ln, err := p.listenOnBoth(addr, softOpts, opts, served)
@@ -47,71 +54,11 @@ func (p *Provider) listenOnBoth(addr netip.AddrPort, softOpts, opts provider.Opt
 	switch {
 	case err == nil:
 		p.warnOfBlindTap(opts)
-		return merge(soft, verbs), nil
+		return provider.Merge(soft, verbs), nil
 	case served:
 		_ = soft.Close()
 		return nil, err
 	}
 	opts.Warn(fmt.Sprintf("listening on the soft provider only: %v", err))
 	return soft, nil
-}
-
-// A merged listener yields the requests of several.
-type merged struct {
-	parts     []provider.Listener
-	requests  chan provider.Endpoint
-	closed    chan struct{}
-	closeOnce sync.Once
-	workers   sync.WaitGroup
-}
-
-func merge(parts ...provider.Listener) *merged {
-	m := &merged{parts: parts, requests: make(chan provider.Endpoint), closed: make(chan struct{})}
-	for _, part := range parts {
-		m.workers.Go(func() { m.forward(part) })
-	}
-	return m
-}
-
-func (m *merged) forward(part provider.Listener) {
-	for {
-		request, err := part.Next()
-		if err != nil {
-			return
-		}
-		select {
-		case m.requests <- request:
-		case <-m.closed:
-			_ = request.Close()
-		}
-	}
-}
-
-func (m *merged) Next() (provider.Endpoint, error) {
-	select {
-	case request := <-m.requests:
-		return request, nil
-	case <-m.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (m *merged) Addr() netip.AddrPort { return m.parts[0].Addr() }
-
-func (m *merged) Providers() (names []string) {
-	for _, part := range m.parts {
-		names = append(names, part.Providers()...)
-	}
-	return names
-}
-
-func (m *merged) Close() (err error) {
-	m.closeOnce.Do(func() {
-		close(m.closed)
-		for _, part := range m.parts {
-			err = errors.Join(err, part.Close())
-		}
-		m.workers.Wait()
-	})
-	return err
 }

@@ -35,7 +35,7 @@ func (ln *listener) listenTCP() error {
 		return err
 	}
 	ln.tcp, ln.addr = tcp, netip.AddrPortFrom(ln.addr.Addr(), addrPortOf(tcp.Addr()).Port())
-	ln.workers.Go(func() { byhand.Serve(ln.ctx, tcp, backlog, ln.greet) })
+	ln.workers.Go(func() { tcpshare.Serve(ln.ctx, tcp, backlog, ln.greet) })
 	return nil
 }
 

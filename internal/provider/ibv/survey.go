@@ -18,7 +18,8 @@ type Port struct {
 	Device   string
 	Number   int
 	Active   bool
-	Hardware bool         // not rxe or siw
+	Hardware bool // not rxe or siw
+	IWARP    bool
 	Addrs    []netip.Addr // of its own interface, without those of VLANs on top
 }
 
@@ -84,6 +85,7 @@ func readPorts(class fs.FS, addrsOf func(iface string) []netip.Addr) (ports []Po
 				Device: device, Number: number,
 				Active:   strings.HasSuffix(attribute(class, device, "ports", name, "state"), ": ACTIVE"),
 				Hardware: noBus == nil && attribute(class, device, "parent") == "",
+				IWARP:    strings.HasSuffix(attribute(class, device, "node_type"), ": RNIC"),
 				Addrs:    addrsOf(interfaceOf(class, device, number)),
 			})
 		}

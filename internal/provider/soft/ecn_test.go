@@ -65,7 +65,7 @@ func TestPacketsAreECNCapableOnlyIfThePeerSeesMarks(t *testing.T) {
 		"with noecn":    {udp.Caps{SeesTOS: true, NoECN: true}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onBothWires(t, &network{Network: udp.System(udp.Config{}), caps: c.listener}, func(t *testing.T, ln *listener) {
+			onBothWires(t, &network{Network: udp.System(udp.Config{}), caps: c.listener}, func(t *testing.T, ln *udpListener) {
 				own := &network{Network: udp.System(udp.Config{})}
 				client, server := dial(t, newProvider(t, own, mono.System), ln)
 				client.writeAll(t, server, func() {})

@@ -17,6 +17,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 	"github.com/verbena-rdma/verbena/internal/soft/roceudp"
+	"github.com/verbena-rdma/verbena/internal/tcp"
 	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
@@ -53,7 +54,7 @@ func skipIfUnsupported(t *testing.T, form provider.Wire, addr netip.Addr) {
 
 // newProvider returns a provider that must hold nothing when the test has ended.
 func newProvider(t *testing.T, network udp.Network, clock mono.Clock) *Provider {
-	p := New(network, clock)
+	p := New(network, tcp.Config{}, clock)
 	t.Cleanup(func() {
 		table, manager := reflect.ValueOf(p.device.Ports).Elem(), reflect.ValueOf(p.manager).Elem()
 		ports, qps := entries(table, "ports"), entries(table.FieldByName("numbers"), "cores")
@@ -74,7 +75,7 @@ func entries(owner reflect.Value, name string) int {
 }
 
 // onBothWires runs test with a new listener for each wire form.
-func onBothWires(t *testing.T, network udp.Network, test func(*testing.T, *listener)) {
+func onBothWires(t *testing.T, network udp.Network, test func(*testing.T, *udpListener)) {
 	for _, form := range bothWires {
 		t.Run(string(form), func(t *testing.T) {
 			t.Parallel()
@@ -84,7 +85,7 @@ func onBothWires(t *testing.T, network udp.Network, test func(*testing.T, *liste
 			ln, err := newProvider(t, network, mono.System).Listen(netip.AddrPortFrom(addr, 0), opts)
 			expect.OK(t, err)
 			t.Cleanup(func() { expect.OK(t, ln.Close()) })
-			test(t, ln.(*listener))
+			test(t, ln.(*udpListener))
 		})
 	}
 }
@@ -136,7 +137,7 @@ func (p *peer) writeAll(t *testing.T, to *peer, meanwhile func()) {
 }
 
 // dial connects a queue pair of from to one of ln's provider.
-func dial(t *testing.T, from *Provider, ln *listener) (client, server *peer) {
+func dial(t *testing.T, from *Provider, ln *udpListener) (client, server *peer) {
 	t.Helper()
 	client, server = newPeer(t, from), newPeer(t, ln.provider)
 	ep := expect.Value(from.Resolve(t.Context(), ln.Addr(), ln.opts))(t)

@@ -142,7 +142,7 @@ func badPackets(s *stranger, server *peer, rep wire.Message) []badPacket {
 }
 
 func TestBadPacketsAreCountedAndDropped(t *testing.T) {
-	onBothWires(t, udp.System(udp.Config{}), func(t *testing.T, ln *listener) {
+	onBothWires(t, udp.System(udp.Config{}), func(t *testing.T, ln *udpListener) {
 		dialer, reps := newProvider(t, udp.System(udp.Config{}), mono.System), make(chan wire.Message, 1)
 		handle := dialer.device.Ports.OnMessage
 		dialer.device.Ports.OnMessage = func(via roceudp.Route, m *wire.Message, refused bool) {

@@ -3,6 +3,7 @@
 package soft
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -16,7 +17,9 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 	"github.com/verbena-rdma/verbena/internal/soft/connect"
 	"github.com/verbena-rdma/verbena/internal/soft/device"
+	"github.com/verbena-rdma/verbena/internal/soft/iwarptcp"
 	"github.com/verbena-rdma/verbena/internal/soft/roceudp"
+	"github.com/verbena-rdma/verbena/internal/tcp"
 	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
@@ -24,25 +27,33 @@ import (
 type Provider struct {
 	device  *device.Device
 	manager *connect.Manager
+	tcp     *iwarptcp.Table
+	offers  offers
 }
 
 // New returns a provider with a device of its own.
-func New(network udp.Network, clock mono.Clock) *Provider {
+func New(network udp.Network, tcpConfig tcp.Config, clock mono.Clock) *Provider {
 	d := device.New(network, clock)
-	return &Provider{d, connect.NewManager(d)}
+	m := connect.NewManager(d)
+	return &Provider{device: d, manager: m, tcp: iwarptcp.NewTable(tcpConfig, clock, m.GUID())}
 }
 
 // Default returns the process's provider, configured by the environment.
 var Default = sync.OnceValues(func() (*Provider, error) {
-	cfg, err := udp.ConfigFromEnv()
-	if err != nil {
+	udpConfig, udpErr := udp.ConfigFromEnv()
+	tcpConfig, tcpErr := tcp.ConfigFromEnv()
+	if err := cmp.Or(udpErr, tcpErr); err != nil {
 		return nil, err
 	}
-	return New(udp.System(cfg), mono.System), nil
+	return New(udp.System(udpConfig), tcpConfig, mono.System), nil
 })
 
 // Totals returns the counters of every socket and queue pair that the provider has had.
-func (p *Provider) Totals() provider.Stats { return p.device.Ports.Totals() }
+func (p *Provider) Totals() provider.Stats {
+	sum := p.device.Ports.Totals()
+	sum.Add(p.tcp.Totals())
+	return sum
+}
 
 // Limits implements [provider.Device].
 func (*Provider) Limits() provider.Limits {
@@ -128,7 +139,7 @@ type qp struct {
 	*device.QP
 	provider *Provider
 	dcqcn    atomic.Pointer[provider.DCQCN]
-	path     atomic.Pointer[roceudp.Path] // once connected
+	path     atomic.Pointer[roceudp.Path] // once connected by UDP
 }
 
 func (q *qp) SetDCQCN(params *provider.DCQCN) { q.dcqcn.Store(params) }
@@ -144,4 +155,12 @@ func (q *qp) Stats() provider.Stats {
 		stats.Add(path.Drops())
 	}
 	return stats
+}
+
+// own returns given, if it is one of p's.
+func (p *Provider) own(given provider.QP) (*qp, error) {
+	if q, ok := given.(*qp); ok && q.provider == p {
+		return q, nil
+	}
+	return nil, errors.New("the queue pair belongs to another device")
 }

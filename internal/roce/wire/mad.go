@@ -49,6 +49,7 @@ const (
 	ReasonInvalidCommID Reason = 6
 	ReasonNoService     Reason = 8
 	ReasonTransport     Reason = 9
+	ReasonRedirect      Reason = 25
 	ReasonInvalidMTU    Reason = 26
 	ReasonProgram       Reason = 28
 	ReasonVendorOption  Reason = 35
@@ -288,11 +289,14 @@ type Extension struct {
 	Window  int // bytes that may be in flight to the sender's socket; whole KiB, below 64 MiB
 	// NoECN asks for packets that are not ECN-capable, since marks would go unanswered.
 	NoECN bool
+	// Redirectable, in a REQ, says that the dialer would rather use iWARP.
+	Redirectable bool
 }
 
 const (
 	extensionMagic = 'V'<<16 | 'B'<<8 | 'N'
-	flagNoECN      = 1 // the other seven are for later versions
+	// The other six flags are for later versions.
+	flagNoECN, flagRedirectable = 1, 2
 )
 
 // Present reports whether the sender is Verbena, of any version.
@@ -301,7 +305,7 @@ func (e Extension) Present() bool { return e.Version != 0 }
 func (e Extension) put(qkey, context []byte) {
 	if e.Present() {
 		be.PutUint32(qkey, extensionMagic<<8|uint32(e.Version))
-		context[0] = flagBit(e.NoECN) * flagNoECN
+		context[0] = flagBit(e.NoECN)*flagNoECN | flagBit(e.Redirectable)*flagRedirectable
 		be.PutUint16(context[1:], uint16(e.Window>>10))
 	}
 }
@@ -310,5 +314,8 @@ func parseExtension(qkey, context []byte) Extension {
 	if get24(qkey) != extensionMagic || qkey[3] == 0 {
 		return Extension{}
 	}
-	return Extension{Version: qkey[3], Window: int(be.Uint16(context[1:])) << 10, NoECN: context[0]&flagNoECN != 0}
+	return Extension{
+		Version: qkey[3], Window: int(be.Uint16(context[1:])) << 10,
+		NoECN: context[0]&flagNoECN != 0, Redirectable: context[0]&flagRedirectable != 0,
+	}
 }

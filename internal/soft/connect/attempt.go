@@ -55,6 +55,7 @@ func (d *dial) try(form wire.Form) {
 	}
 	a.cleanups = append(a.cleanups, a.route.Release, a.route.ExpectREP(a.route.Remote.Addr()))
 	a.req.Src, a.req.Extension = netip.AddrPortFrom(a.route.Local, d.route.Local.Port()), a.route.Extension
+	a.req.Extension.Redirectable = d.id.opts.Redirectable
 	d.in(knockDelay, a.knock)
 	if form == wire.RoCE {
 		d.measurePath(a.route.Remote.Addr(), d.route.MTU, a.request)
@@ -177,6 +178,9 @@ func (a *attempt) unreachable(cause error) {
 	var wait time.Duration
 	if a.form == wire.RoCE && !a.route.Remote.Addr().IsLoopback() && !errors.Is(cause, udp.ErrBlocked) {
 		wait = a.startedAt.Add(cardGrace).Sub(a.dial.now())
+		if direct := a.dial.attempts[wire.Direct]; direct != nil && direct.err != nil {
+			a.dial.reportIfUnanswered()
+		}
 	}
 	a.dial.in(wait, func() {
 		if !a.answered() {

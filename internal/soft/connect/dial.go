@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/verbena-rdma/verbena/internal/mono"
@@ -17,6 +18,8 @@ import (
 const (
 	// roceDelay is the direct form's head start.
 	roceDelay = 30 * time.Millisecond
+	// unansweredDelay lets a REQ be sent three times before [Options.Unanswered].
+	unansweredDelay = 250 * time.Millisecond
 	// redialDelay is the time between a dial's tries during [Options.RelistenTime].
 	redialDelay = 50 * time.Millisecond
 )
@@ -65,6 +68,9 @@ func (m *Manager) Dial(route provider.ConnInfo, params ConnParams, opts Options,
 	d.req.ServiceID, d.req.Dst = wire.ServiceID(route.Remote.Port()), route.Remote.Addr()
 	id.dial = d
 	d.in(opts.PeerTimeout, d.timeOut)
+	if opts.Unanswered != nil {
+		d.in(min(unansweredDelay, opts.PeerTimeout/4), d.reportIfUnanswered)
+	}
 	if !opts.MeasureFirst {
 		d.start()
 		return id, nil
@@ -95,6 +101,13 @@ func (d *dial) start() {
 	d.try(wire.Direct)
 }
 
+func (d *dial) reportIfUnanswered() {
+	heard := func(a *attempt) bool { return a != nil && (a.answered() || a.h != nil && a.h.heard) }
+	if report := d.id.opts.Unanswered; report != nil && !slices.ContainsFunc(d.attempts[:], heard) {
+		report()
+	}
+}
+
 // won ends the race: no other attempt runs or starts.
 func (d *dial) won(a *attempt) {
 	a.alone = true
@@ -104,7 +117,7 @@ func (d *dial) won(a *attempt) {
 // failed goes on from an attempt that has ended with an error.
 func (d *dial) failed(a *attempt) {
 	switch other := d.attempts[otherForm(a.form)]; {
-	case a.alone, isRejection(a.err):
+	case a.alone, isFinal(a.err):
 		d.fail(a.err)
 	case other == nil:
 		d.try(otherForm(a.form))
@@ -120,6 +133,9 @@ func (d *dial) timeOut() {
 		ports = fmt.Sprintf("port %d", d.route.Remote.Port())
 	case provider.WireRoCE:
 		ports = fmt.Sprintf("port %d", wire.Port)
+	}
+	if d.id.opts.Unanswered != nil {
+		ports += fmt.Sprintf(", or TCP port %d", d.route.Remote.Port())
 	}
 	silence := fmt.Errorf("%w after %v; check that the host is up, that a server runs there, and that its firewall lets in UDP %s",
 		provider.ErrTimeout, d.id.opts.PeerTimeout, ports)
@@ -237,8 +253,9 @@ func explainREJ(rej *wire.Message, port uint16) error {
 	return &rejError{err, rej.Reason, rej.PrivateData}
 }
 
-// isRejection reports whether the peer's program has refused, which the other form cannot change.
-func isRejection(err error) bool {
-	_, ok := errors.AsType[*provider.RejectedError](err)
-	return ok
+// isFinal reports whether the listener has refused or redirected, which the other form cannot change.
+func isFinal(err error) bool {
+	_, rejected := errors.AsType[*provider.RejectedError](err)
+	rej, ok := errors.AsType[*rejError](err)
+	return rejected || ok && rej.reason == wire.ReasonRedirect
 }

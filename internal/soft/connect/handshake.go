@@ -21,6 +21,7 @@ type handshake struct {
 	changed func()        // runs after every message and timer
 	path    *roceudp.Path // once an ID has it
 	pings   bool          // see [Options.Ping]
+	heard   bool          // a message has come for it
 
 	dreq      dreqState
 	ended     chan struct{} // made when its DREQ is being repeated, and closed with conn

@@ -47,6 +47,11 @@ type Options struct {
 	// MeasureFirst measures the path's MTU before the first REQ on the direct form too, for
 	// a peer whose program may not survive a second request.
 	MeasureFirst bool
+	// Redirectable lets the listener answer with [wire.ReasonRedirect], and an offer of iWARP.
+	Redirectable bool
+	// Unanswered, if set, is told when a dial seems to lead nowhere, although it goes on. It
+	// runs like a notify function, perhaps twice.
+	Unanswered func()
 
 	// Shared lets other listeners that set it bind the address too, until one listens.
 	Shared bool

@@ -32,11 +32,21 @@ type Listener struct {
 	opts     Options
 	requests chan *ID
 	warned   sync.Once // of a narrow link
+	// Redirector, if it is set before Listen, sends on the dialers that allow it.
+	Redirector Redirector
 
 	// Once it is listening, the manager's lock guards the rest.
 	leases    []roceudp.Lease
 	listening bool
 	rejected  map[*handshake]struct{}
+}
+
+// A Redirector is a listener's way in on another wire. The manager's lock is held for its methods.
+type Redirector interface {
+	// Offer returns the private data of a REJ that tells the way.
+	Offer() []byte
+	// Pending reports whether that queue pair's request has come that way, and is being decided.
+	Pending(guid uint64, qp uint32) bool
 }
 
 // Bind takes addr, or a free port if it names none.
@@ -216,10 +226,18 @@ func (ln *Listener) remember(h *handshake) bool {
 func (m *Manager) request(via roceudp.Route, req *wire.Message) {
 	rej, _ := cm.AnswerStray(req, m.guid)
 	i := slices.IndexFunc(m.listeners, func(ln *Listener) bool { return ln.serves(via, req) })
-	switch {
-	case i >= 0 && len(m.listeners[i].requests) == backlog:
+	if i < 0 {
+		via.SendMessage(&rej)
+		return
+	}
+	switch ln := m.listeners[i]; {
+	case ln.Redirector != nil && req.Extension.Redirectable:
+		rej.Reason, rej.PrivateData = wire.ReasonRedirect, ln.Redirector.Offer()
+		via.SendMessage(&rej)
+	case ln.Redirector != nil && ln.Redirector.Pending(req.GUID, req.QP): // its answer is only slow
+	case len(ln.requests) == backlog:
 		via.CountDropped(false)
-	case i < 0 || !m.listeners[i].admit(via, req, &rej):
+	case !ln.admit(via, req, &rej):
 		via.SendMessage(&rej)
 	}
 }

@@ -62,6 +62,9 @@ func NewManager(d *device.Device) *Manager {
 	return m
 }
 
+// GUID returns the number by which peers tell this process from others.
+func (m *Manager) GUID() uint64 { return m.guid }
+
 func (m *Manager) now() mono.Time { return m.ports.Clock.Now() }
 
 func (m *Manager) locked(f func()) {
@@ -113,6 +116,7 @@ func (m *Manager) handle(via roceudp.Route, msg *wire.Message, refused bool) {
 			via.SendMessage(&answer)
 		}
 	case h.route.Socket == via.Socket && h.route.IsPeer(via.Remote):
+		h.heard = true
 		h.conn.Handle(msg)
 		h.update()
 		h.peer.heard(h)

@@ -101,6 +101,9 @@ func (pd *PD) NewQP(cfg QPConfig) (qp *QP, err error) {
 // Number returns the number by which peers know the queue pair.
 func (qp *QP) Number() uint32 { return qp.qpn.Number }
 
+// Core returns the index of the core that is to run the queue pair.
+func (qp *QP) Core() int { return qp.qpn.Core() }
+
 func (qp *QP) reset() {
 	qp.attr = Attr{}
 	if qp.cfg.SRQ == nil {
@@ -200,7 +203,11 @@ func (qp *QP) PostRecv(requests []provider.RecvRequest) (int, error) {
 	if qp.cfg.SRQ != nil {
 		return 0, invalid("the queue pair takes its receives from an SRQ")
 	}
-	return qp.receives.PostRecv(requests)
+	n, err := qp.receives.PostRecv(requests)
+	if c := qp.rc.Load(); c != nil && n > 0 {
+		c.receivesPosted(n)
+	}
+	return n, err
 }
 
 // flushReceives is the last step into the error state.

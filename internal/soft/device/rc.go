@@ -18,6 +18,9 @@ type rcService struct {
 	shard atomic.Pointer[shard.Shard] // changes only under the locks of both
 	// written says that the peer has written since the latest post. See [CQ.PollAndHandOver].
 	written atomic.Bool
+	// These serve a transport with receive credits, and spare most posts the shard's lock.
+	posted  atomic.Uint32
+	watched atomic.Bool
 
 	// The rest is guarded by the shard's lock.
 	conn      shard.Conn // nil before RTR
@@ -94,6 +97,14 @@ func (c *rcService) post(requests []provider.SendRequest) (int, error) {
 		}
 	}
 	return len(requests), nil
+}
+
+// receivesPosted leaves the transmitting to the next poll, or to a send that can take the news along.
+func (c *rcService) receivesPosted(n int) {
+	if c.posted.Add(uint32(n)); c.watched.Load() && c.watched.Swap(false) {
+		defer c.Lock().Unlock()
+		c.conn.ReceivePosted()
+	}
 }
 
 func (c *rcService) copyInline(segments []provider.Segment) []work.Buffer {
@@ -254,6 +265,9 @@ func (c *rcService) MoveTo(s *shard.Shard) {
 	c.countOn(c.shard.Swap(s), -1)
 	c.countOn(s, 1)
 }
+
+func (c *rcService) ReceivesPosted() uint32 { return c.posted.Load() }
+func (c *rcService) WatchReceives()         { c.watched.Store(true) }
 
 func (c *rcService) FirstRequest() {
 	if !c.canSend && c.err == nil {

@@ -213,6 +213,8 @@ func (p *Path) Activity() (heard mono.Time, roundTrip time.Duration) {
 // Modify implements [shard.Conn], with the methods below and those of the protocol.
 func (c *conn) Modify(cfg shard.ConnConfig) { c.QP.Modify(c.adopt(cfg)) }
 
+func (*conn) ReceivePosted() {} // the peer retries by itself
+
 func (c *conn) Stats() provider.Stats {
 	own := &c.QP.Stats
 	limit, cuts := c.Limit(c.route.shard.Now())

@@ -165,4 +165,6 @@ func (*queuePair) Resolve(uint32, uint64, uint32, work.Access) []byte    { retur
 func (*queuePair) Invalidate(uint32) bool                                { return false }
 func (*queuePair) CompleteSend(uint64, work.Status, work.Opcode, uint32) {}
 func (*queuePair) FirstRequest()                                         {}
+func (*queuePair) ReceivesPosted() uint32                                { return 0 }
+func (*queuePair) WatchReceives()                                        {}
 func (*queuePair) Flushed()                                              {}

@@ -76,6 +76,9 @@ type QPN struct {
 	leases []Lease // one for each address
 }
 
+// Core returns the index of the queue pair's core.
+func (q *QPN) Core() int { return q.table.numbers.coreOf(q.Number) }
+
 // NewQPN returns a number for a queue pair that only the connection manager will connect.
 // Queue pairs with different values of core run on different cores, as far as there are any.
 func (t *Table) NewQPN(core int) *QPN {

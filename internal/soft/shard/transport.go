@@ -75,6 +75,8 @@ type Conn interface {
 	// RevokeSends and RevokeReceive end the use of a region that is being deregistered.
 	RevokeSends(lkey uint32)
 	RevokeReceive(lkey uint32)
+	// ReceivePosted answers [Host.WatchReceives].
+	ReceivePosted()
 
 	NotReadyFor() time.Duration
 	Stats() provider.Stats
@@ -94,6 +96,10 @@ type Host interface {
 	Lock() *Shard
 	// MoveTo says that the connection now runs on another shard, which is locked too.
 	MoveTo(s *Shard)
+	// ReceivesPosted counts the receives that were ever posted, and wraps. WatchReceives asks for
+	// one call of the connection's ReceivePosted, after the next. Neither knows of an SRQ.
+	ReceivesPosted() uint32
+	WatchReceives()
 	// FirstRequest says that the peer's first request has come.
 	FirstRequest()
 	// Broken gives the cause of a failure that no completion explains. Fail follows.

@@ -21,6 +21,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/soft"
+	"github.com/verbena-rdma/verbena/internal/tcp"
 	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
@@ -35,7 +36,7 @@ type target struct {
 
 func start(t *testing.T, disk *nvmetest.Disk) target {
 	opts := provider.Options{Wire: provider.WireDirect, PeerTimeout: nvmetest.Patience, Warn: func(string) {}}
-	ln, err := soft.New(udp.System(udp.Config{}), mono.System).Listen(netip.MustParseAddrPort("127.0.0.1:0"), opts)
+	ln, err := soft.New(udp.System(udp.Config{}), tcp.Config{}, mono.System).Listen(netip.MustParseAddrPort("127.0.0.1:0"), opts)
 	if err != nil {
 		t.Fatal(err)
 	}

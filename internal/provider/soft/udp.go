@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"sync"
@@ -24,10 +23,8 @@ const (
 	standardRNRTimer, verbenaRNRTimer = 12, 6
 )
 
-var errDialerWithdrew = fmt.Errorf("%w: the dialer withdrew its request", provider.ErrRefused)
-
-// An endpoint puts blocking calls on a [connect.ID].
-type endpoint struct {
+// A udpEndpoint puts blocking calls on a [connect.ID].
+type udpEndpoint struct {
 	provider *Provider
 	opts     provider.Options
 	passive  bool
@@ -41,74 +38,43 @@ type endpoint struct {
 	closed bool
 }
 
-// Resolve implements [provider.Provider].
-func (p *Provider) Resolve(_ context.Context, peer netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {
-	route, err := p.manager.Resolve(peer, opts)
-	if err != nil {
-		return nil, err
-	}
-	return &endpoint{provider: p, opts: opts, info: route, outcome: make(chan connect.Event, 1)}, nil
+func (p *Provider) newUDPEndpoint(opts provider.Options, info provider.ConnInfo) *udpEndpoint {
+	return &udpEndpoint{provider: p, opts: opts, info: info, outcome: make(chan connect.Event, 1)}
 }
 
-type listener struct {
+type udpListener struct {
 	*connect.Listener
 	provider *Provider
 	opts     provider.Options
 }
 
-// Listen implements [provider.Provider].
-func (p *Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.Listener, error) {
-	ln, err := p.manager.Bind(addr, connect.Options{Options: opts})
-	if err != nil {
-		return nil, err
-	}
-	if err := ln.Listen(); err != nil {
-		_ = ln.Close()
-		return nil, err
-	}
-	return &listener{ln, p, opts}, nil
-}
+func (*udpListener) Providers() []string { return []string{"soft"} }
 
-func (*listener) Providers() []string { return []string{"soft"} }
-
-func (ln *listener) Next() (provider.Endpoint, error) {
+func (ln *udpListener) Next() (provider.Endpoint, error) {
 	id, err := ln.Listener.Next()
 	if err != nil {
 		return nil, err
 	}
 	attr, _ := id.QPAttr()
-	return &endpoint{
-		provider: ln.provider, opts: ln.opts, passive: true, info: attr.Path.Info, id: id, outcome: make(chan connect.Event, 1),
-	}, nil
+	ep := ln.provider.newUDPEndpoint(ln.opts, attr.Path.Info)
+	ep.passive, ep.id = true, id
+	return ep, nil
 }
 
-func (ep *endpoint) Device() provider.Device { return ep.provider }
+func (ep *udpEndpoint) Device() provider.Device { return ep.provider }
 
-func (ep *endpoint) Info() provider.ConnInfo {
+func (ep *udpEndpoint) Info() provider.ConnInfo {
 	ep.mu.Lock()
 	defer ep.mu.Unlock()
 	return ep.info
 }
 
-func (ep *endpoint) Establish(ctx context.Context, given provider.QP, privateData []byte) error {
-	q, ok := given.(*qp)
-	if !ok || q.provider != ep.provider {
-		return errors.New("the queue pair belongs to another device")
+func (ep *udpEndpoint) Establish(ctx context.Context, given provider.QP, privateData []byte) error {
+	q, err := ep.provider.own(given)
+	if err == nil {
+		err = ep.start(q, privateData, connect.Options{Options: ep.opts})
 	}
-	params := connect.ConnParams{
-		QP: q.Number(), PrivateData: privateData, ResponderResources: standardRdAtomic, InitiatorDepth: standardRdAtomic,
-		Retries: connect.MaxRetries, RNRRetries: rc.RetryForever, AckTimeout: connect.DefaultAckTimeout,
-	}
-	notify := func(e connect.Event) {
-		if ep.decide(e); e.Type == connect.Disconnected && e.Err != nil {
-			q.Abort(e.Err)
-		}
-	}
-	start := ep.dial
-	if ep.passive {
-		start = ep.accept
-	}
-	if err := ep.unlessClosed(func() error { return start(q, params, notify) }); err != nil {
+	if err != nil {
 		return err
 	}
 	select {
@@ -119,14 +85,33 @@ func (ep *endpoint) Establish(ctx context.Context, given provider.QP, privateDat
 	}
 }
 
-func (ep *endpoint) decide(e connect.Event) {
+// start dials with opts, or accepts. An outcome follows, for finish.
+func (ep *udpEndpoint) start(q *qp, privateData []byte, opts connect.Options) error {
+	params := connect.ConnParams{
+		QP: q.Number(), PrivateData: privateData, ResponderResources: standardRdAtomic, InitiatorDepth: standardRdAtomic,
+		Retries: connect.MaxRetries, RNRRetries: rc.RetryForever, AckTimeout: connect.DefaultAckTimeout,
+	}
+	notify := func(e connect.Event) {
+		if ep.decide(e); e.Type == connect.Disconnected && e.Err != nil {
+			q.Abort(e.Err)
+		}
+	}
+	return ep.unlessClosed(func() error {
+		if ep.passive {
+			return ep.accept(q, params, notify)
+		}
+		return ep.dial(q, params, opts, notify)
+	})
+}
+
+func (ep *udpEndpoint) decide(e connect.Event) {
 	select {
 	case ep.outcome <- e:
 	default:
 	}
 }
 
-func (ep *endpoint) unlessClosed(f func() error) error {
+func (ep *udpEndpoint) unlessClosed(f func() error) error {
 	ep.mu.Lock()
 	defer ep.mu.Unlock()
 	if ep.closed {
@@ -135,16 +120,16 @@ func (ep *endpoint) unlessClosed(f func() error) error {
 	return f()
 }
 
-func (ep *endpoint) dial(q *qp, params connect.ConnParams, notify func(connect.Event)) (err error) {
+func (ep *udpEndpoint) dial(q *qp, params connect.ConnParams, opts connect.Options, notify func(connect.Event)) (err error) {
 	const firstEphemeral, ephemeralPorts = 32768, 28232
 	route := ep.info
 	route.Local = netip.AddrPortFrom(route.Local.Addr(), firstEphemeral+uint16(q.Number()%ephemeralPorts))
 	params.TrafficClass = ep.opts.TrafficClass
-	ep.id, err = ep.provider.manager.Dial(route, params, connect.Options{Options: ep.opts}, notify)
+	ep.id, err = ep.provider.manager.Dial(route, params, opts, notify)
 	return err
 }
 
-func (ep *endpoint) accept(q *qp, params connect.ConnParams, notify func(connect.Event)) error {
+func (ep *udpEndpoint) accept(q *qp, params connect.ConnParams, notify func(connect.Event)) error {
 	ep.id.Notify(notify)
 	attr, _ := ep.id.QPAttr()
 	if err := ep.connect(q, attr, cmp.Or(ep.opts.TrafficClass, wire.WithoutECN(attr.Peer.TrafficClass))); err != nil {
@@ -154,13 +139,13 @@ func (ep *endpoint) accept(q *qp, params connect.ConnParams, notify func(connect
 	params.InitiatorDepth = min(params.InitiatorDepth, attr.Peer.ResponderResources)
 	err := ep.id.Accept(params)
 	if errors.Is(err, connect.ErrState) {
-		return errDialerWithdrew
+		return provider.ErrDialerWithdrew
 	}
 	return err
 }
 
 // finish succeeds for an accepted connection even if that has been closed since.
-func (ep *endpoint) finish(q *qp, e connect.Event) error {
+func (ep *udpEndpoint) finish(q *qp, e connect.Event) error {
 	attr, _ := ep.id.QPAttr()
 	switch {
 	case e.Type == connect.ConnectResponse:
@@ -172,7 +157,7 @@ func (ep *endpoint) finish(q *qp, e connect.Event) error {
 			return err
 		}
 	case e.Type == connect.Rejected && ep.passive:
-		return errDialerWithdrew
+		return provider.ErrDialerWithdrew
 	// A dialer that has already disconnected did connect, and may have sent data.
 	case e.Type != connect.Established && e.Type != connect.Disconnected:
 		return e.Err
@@ -181,7 +166,7 @@ func (ep *endpoint) finish(q *qp, e connect.Event) error {
 	return nil
 }
 
-func (ep *endpoint) connect(q *qp, attr connect.QPAttr, class uint8) error {
+func (ep *udpEndpoint) connect(q *qp, attr connect.QPAttr, class uint8) error {
 	cfg := shard.ConnConfig{
 		RemoteQP: attr.Peer.QP, SendPSN: attr.SendPSN, RecvPSN: attr.RecvPSN, MTU: attr.Path.Info.MTU,
 		InitiatorDepth: min(int(attr.Peer.ResponderResources), standardRdAtomic), ResponderResources: standardRdAtomic,
@@ -199,13 +184,13 @@ func (ep *endpoint) connect(q *qp, attr connect.QPAttr, class uint8) error {
 	return nil
 }
 
-func (ep *endpoint) Reject(privateData []byte) {
+func (ep *udpEndpoint) Reject(privateData []byte) {
 	if ep.passive {
 		_ = ep.id.Reject(wire.ReasonProgram, privateData)
 	}
 }
 
-func (ep *endpoint) Disconnect(cutShort bool) {
+func (ep *udpEndpoint) Disconnect(cutShort bool) {
 	_ = ep.unlessClosed(func() error {
 		if ep.qp == nil {
 			return nil
@@ -215,7 +200,7 @@ func (ep *endpoint) Disconnect(cutShort bool) {
 	})
 }
 
-func (ep *endpoint) Close() error {
+func (ep *udpEndpoint) Close() error {
 	ep.mu.Lock()
 	id, q := ep.id, ep.qp
 	ep.closed = true

@@ -1,4 +1,4 @@
-package byhand
+package tcpshare
 
 import (
 	"context"
@@ -20,7 +20,7 @@ func Serve(ctx context.Context, ln net.Listener, limit int, greet func(net.Conn)
 			return
 		}
 		conn, err := ln.Accept()
-		if err != nil { // package tcpshare's listeners fail only once closed
+		if err != nil { // ours fail only once closed
 			return
 		}
 		greeters.Go(func() {

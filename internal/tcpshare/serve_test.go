@@ -1,4 +1,4 @@
-package byhand
+package tcpshare
 
 import (
 	"context"
@@ -20,7 +20,7 @@ func TestServeCapsHalfOpenExchanges(t *testing.T) {
 	serving.Go(func() {
 		Serve(ctx, ln, limit, func(conn net.Conn) {
 			started <- struct{}{}
-			_, _ = Read(conn)
+			_, _ = conn.Read(make([]byte, 1))
 			_ = conn.Close()
 		})
 	})

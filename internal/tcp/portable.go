@@ -1,0 +1,214 @@
+package tcp
+
+import (
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	// A socket reads ahead into a small buffer while it is idle, and a large one while data flows.
+	idleBuffer, busyBuffer = 2 << 10, 256 << 10
+	// lingerTime is how long Close leaves for what Write has taken.
+	lingerTime = time.Second
+)
+
+var busyBuffers = sync.Pool{New: func() any { return new([busyBuffer]byte) }}
+
+// A portablePoller is told of events by the goroutines that read and write for its sockets.
+type portablePoller struct {
+	changed chan struct{} // tells Wait to look again
+	timer   *time.Timer   // Wait's
+
+	mu            sync.Mutex
+	events, taken []Event
+	deadline      time.Time
+	closed        bool
+}
+
+func newPortablePoller() *portablePoller {
+	return &portablePoller{changed: make(chan struct{}, 1), timer: time.NewTimer(0)}
+}
+
+func (p *portablePoller) change(f func()) {
+	p.mu.Lock()
+	f()
+	p.mu.Unlock()
+	signal(p.changed)
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (p *portablePoller) report(e Event)          { p.change(func() { p.events = append(p.events, e) }) }
+func (p *portablePoller) SetDeadline(t time.Time) { p.change(func() { p.deadline = t }) }
+func (p *portablePoller) Close()                  { p.change(func() { p.closed = true }) }
+
+func (p *portablePoller) Events() []Event {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.events, p.taken = p.taken[:0], p.events
+	return p.taken
+}
+
+func (p *portablePoller) Wait() {
+	defer p.timer.Stop()
+	for {
+		p.mu.Lock()
+		deadline, done := p.deadline, p.closed || len(p.events) > 0
+		p.mu.Unlock()
+		if p.timer.Stop(); done {
+			return
+		}
+		if !deadline.IsZero() {
+			p.timer.Reset(time.Until(deadline))
+		}
+		select {
+		case <-p.changed:
+		case <-p.timer.C:
+			return
+		}
+	}
+}
+
+// A portableSocket has a goroutine for each direction, as package net can only block.
+type portableSocket struct {
+	conn   net.Conn
+	id     int
+	poller *portablePoller
+
+	drained, filled chan struct{} // for readAhead and writeBehind
+
+	mu      sync.Mutex
+	unread  []byte
+	readErr error
+	// unsent is what Write has taken and writeBehind has not.
+	unsent          []byte
+	writeErr        error
+	full            bool
+	closing, closed bool // the stream is to end, and the connection too
+}
+
+func (p *portablePoller) Adopt(conn net.Conn, id int) (Socket, error) {
+	s := &portableSocket{conn: conn, id: id, poller: p, drained: make(chan struct{}, 1), filled: make(chan struct{}, 1)}
+	go s.readAhead()
+	go s.writeBehind()
+	return s, nil
+}
+
+func (s *portableSocket) readAhead() {
+	var busy *[busyBuffer]byte
+	for idle := make([]byte, idleBuffer); ; {
+		buf := idle
+		if busy != nil {
+			buf = busy[:]
+		}
+		n, err := s.conn.Read(buf)
+		s.mu.Lock()
+		s.unread, s.readErr = buf[:n], err
+		closed := s.closed
+		s.mu.Unlock()
+		if closed {
+			return
+		}
+		if s.poller.report(Event{ID: s.id, Readable: true, HungUp: err != nil}); err != nil {
+			return
+		}
+		if n > 0 {
+			<-s.drained
+		}
+		if n >= idleBuffer && busy == nil {
+			busy = busyBuffers.Get().(*[busyBuffer]byte)
+		} else if n < idleBuffer && busy != nil {
+			busyBuffers.Put(busy)
+			busy = nil
+		}
+	}
+}
+
+// Read leaves first alone. The bytes are in memory already, so the caller's copy costs no more.
+func (s *portableSocket) Read(first, second []byte) (int, error) {
+	if len(first) > 0 {
+		return 0, ErrNotDirect
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.unread) == 0 {
+		return 0, s.readErr
+	}
+	n := copy(second, s.unread)
+	if s.unread = s.unread[n:]; len(s.unread) == 0 {
+		s.unread = nil
+		signal(s.drained)
+	}
+	return n, nil
+}
+
+func (s *portableSocket) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.writeErr != nil {
+		return 0, s.writeErr
+	}
+	if s.unsent == nil {
+		s.unsent = busyBuffers.Get().(*[busyBuffer]byte)[:0]
+	}
+	n := min(len(p), busyBuffer-len(s.unsent))
+	s.unsent, s.full = append(s.unsent, p[:n]...), n < len(p)
+	signal(s.filled)
+	return n, nil
+}
+
+func (s *portableSocket) writeBehind() {
+	for ended := false; ; {
+		<-s.filled
+		s.mu.Lock()
+		data, full, closing, closed := s.unsent, s.full, s.closing, s.closed
+		s.unsent, s.full = nil, false
+		s.mu.Unlock()
+		if full {
+			s.poller.report(Event{ID: s.id, Writable: true})
+		}
+		if data != nil {
+			_, err := s.conn.Write(data)
+			busyBuffers.Put((*[busyBuffer]byte)(data[:busyBuffer]))
+			s.mu.Lock()
+			s.writeErr = err
+			s.mu.Unlock()
+		}
+		if closed {
+			_ = s.conn.Close()
+			return
+		}
+		if half, ok := s.conn.(interface{ CloseWrite() error }); ok && closing && !ended {
+			_, ended = half.CloseWrite(), true
+		}
+	}
+}
+
+func (s *portableSocket) CloseWrite() { s.set(&s.closing) }
+
+func (s *portableSocket) Close() {
+	_ = s.conn.SetWriteDeadline(time.Now().Add(lingerTime))
+	s.set(&s.closed)
+	signal(s.drained)
+}
+
+func (s *portableSocket) set(flag *bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*flag = true
+	signal(s.filled)
+}
+
+func (s *portableSocket) Info() Info                 { return InfoOf(s.conn) }
+func (*portableSocket) SetPeerTimeout(time.Duration) {}
+func (*portableSocket) SetQuickAcks(bool) bool       { return false }
+
+func (s *portableSocket) SetTrafficClass(class uint8) {
+	_ = control(s.conn, func(fd uintptr) { setTrafficClass(fd, isIPv6(s.conn), class) })
+}
