@@ -4,6 +4,7 @@ package ibv
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 
@@ -40,6 +41,9 @@ func (d *cmDialer) Establish(ctx context.Context, given provider.QP, privateData
 	ctx, cancel := context.WithTimeoutCause(ctx, d.opts.PeerTimeout, d.silence())
 	defer cancel()
 	if err := d.offer(rdmacm.connect, qp, d.terms(maxReads, maxReads), privateData); err != nil {
+		if errors.Is(err, unix.ECONNREFUSED) { // siw makes its TCP connection within the call
+			return provider.Refusal(d.Info().Remote.Port())
+		}
 		return fmt.Errorf("send a connection request from %v: %w", d.port, err)
 	}
 	reply, err := d.id.next(ctx)

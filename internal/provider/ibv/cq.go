@@ -35,9 +35,23 @@ type completionQueue struct {
 	latest *queuePair            // saves most look-ups
 	size   int                   // as asked for; each queue pair's probe needs one more
 	closed bool
+
+	// Some drivers cannot resize a queue: siw, cxgb4 and older bnxt_re. A queue pair that does not
+	// fit then uses next, a larger queue that is polled, armed and closed along with this one.
+	fixed    bool
+	reserved int // the most completions that qps can have waiting here
+	next     *completionQueue
 }
 
 func (p *port) NewCQ(size int, wake chan<- struct{}) (provider.CQ, error) {
+	cq, err := p.newCQ(size, wake)
+	if err != nil {
+		return nil, err
+	}
+	return cq, nil
+}
+
+func (p *port) newCQ(size int, wake chan<- struct{}) (*completionQueue, error) {
 	if err := p.checkCQSize(size + 1); err != nil {
 		return nil, err
 	}
@@ -77,6 +91,9 @@ func (cq *completionQueue) Poll(done []work.Completion) (n int) {
 		var taken int
 		taken, more = cq.take(done[n:])
 		n += taken
+	}
+	if cq.next != nil {
+		n += cq.next.Poll(done[n:])
 	}
 	return n
 }
@@ -130,6 +147,9 @@ func (cq *completionQueue) Arm() {
 	if cq.held.Len() > 0 {
 		cq.signal()
 	}
+	if cq.next != nil {
+		cq.next.Arm()
+	}
 }
 
 func (cq *completionQueue) signal() {
@@ -156,32 +176,52 @@ func (cq *completionQueue) fit(size int) error {
 	if size <= int(cq.raw.Size) {
 		return nil
 	}
-	if err := cq.port.checkCQSize(size); err != nil {
+	if err := cq.port.checkCQSize(size); err != nil || cq.fixed {
 		return err
 	}
 	err := status(func() int32 { return verbs.resizeCQ(cq.raw, int32(size)) })
 	switch {
 	case errors.Is(err, unix.EOPNOTSUPP), errors.Is(err, unix.ENOSYS):
-		return cq.port.lacks("way to enlarge a completion queue; give each connection its own")
+		cq.fixed = true
 	case err != nil:
 		return fmt.Errorf("enlarge a queue to %d completions on %v: %w", size, cq.port, explainShortage(err))
 	}
 	return nil
 }
 
-func (cq *completionQueue) add(qp *queuePair) error {
+// add makes room for qp, which may have n completions waiting, and returns the queue
+// that it must use: cq, or one that follows it.
+func (cq *completionQueue) add(qp *queuePair, n int) (*completionQueue, error) {
 	cq.mu.Lock()
 	defer cq.mu.Unlock()
-	cq.qps[qp.serial] = qp
-	return cq.fit(cq.size + len(cq.qps))
+	if err := cq.fit(cq.size + len(cq.qps) + 1); err != nil {
+		return nil, err
+	}
+	if !cq.fixed || cq.reserved+n <= int(cq.raw.Size) {
+		cq.qps[qp.serial] = qp
+		cq.reserved += n
+		return cq, nil
+	}
+	if cq.next == nil {
+		next, err := cq.port.newCQ(max(n, min(2*int(cq.raw.Size), int(cq.port.attr.MaxCQE)/2)), cq.wake)
+		if err != nil {
+			return nil, err
+		}
+		next.fixed, cq.next = true, next
+		if cq.armed.Load() {
+			next.Arm()
+		}
+	}
+	return cq.next.add(qp, n)
 }
 
 // remove keeps what qp has completed, which a driver may discard with it.
-func (cq *completionQueue) remove(qp *queuePair) {
+func (cq *completionQueue) remove(qp *queuePair, n int) {
 	cq.mu.Lock()
 	defer cq.mu.Unlock()
 	cq.drainLocked()
 	delete(cq.qps, qp.serial)
+	cq.reserved -= n
 	cq.latest = nil
 }
 
@@ -194,6 +234,12 @@ func (cq *completionQueue) Close() error {
 	if n := len(cq.qps); n > 0 {
 		cq.mu.Unlock()
 		return fmt.Errorf("close a completion queue: %d queue pairs still use it", n)
+	}
+	if cq.next != nil {
+		if err := cq.next.Close(); err != nil {
+			cq.mu.Unlock()
+			return err
+		}
 	}
 	cq.closed = true
 	cq.mu.Unlock()

@@ -97,7 +97,9 @@ func (qp *queuePair) probeOverdue() bool {
 func (qp *queuePair) probe() {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
-	if qp.err != nil || qp.keepalive.probing {
+	// siw completes a WRITE once TCP has taken it, even ahead of an earlier READ. The READ
+	// would then pass for finished, and its own completion would be lost.
+	if qp.err != nil || qp.keepalive.probing || qp.port.iwarp && qp.isReading() {
 		return
 	}
 	q := &qp.sends
@@ -108,6 +110,15 @@ func (qp *queuePair) probe() {
 		q.posted.Push(posted{probe: true})
 		qp.keepalive.probing, qp.keepalive.aloneFor = true, 0
 	}
+}
+
+func (qp *queuePair) isReading() bool {
+	for i := range qp.sends.posted.Len() {
+		if qp.sends.posted.At(i).op == work.Read {
+			return true
+		}
+	}
+	return false
 }
 
 // reachPeer returns once the peer's device has acknowledged a probe.

@@ -5,6 +5,8 @@ package ibv
 import (
 	"testing"
 	"time"
+
+	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
 func TestRetryPolicyGivesUpAtAboutThePatience(t *testing.T) {
@@ -29,6 +31,20 @@ func TestAProbeThatTheDeviceNeverEndsIsOverdue(t *testing.T) {
 		}
 		if overdue := checks < 2*checksPerTimeout; checks <= checksPerTimeout || overdue == behindWork {
 			t.Errorf("behind other work: %v; it waited %d checks", behindWork, checks)
+		}
+	}
+}
+
+func TestOnIWARPNoProbeFollowsARead(t *testing.T) {
+	for _, iwarp := range []bool{false, true} {
+		for _, op := range []work.Opcode{work.Read, work.Write} {
+			qp := nullQP(t)
+			qp.port.iwarp = iwarp
+			qp.sends.posted.Push(posted{op: op})
+			qp.probe()
+			if want := !iwarp || op != work.Read; qp.keepalive.probing != want {
+				t.Errorf("iWARP: %v; probed behind opcode %v: %v, want %v", iwarp, op, !want, want)
+			}
 		}
 	}
 }

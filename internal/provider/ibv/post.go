@@ -15,6 +15,9 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
+// vendorSIW is the vendor ID of Linux's software iWARP (SIW_VENDOR_ID in siw.h).
+const vendorSIW = 0x626d74
+
 var errNotConnected = errors.New("the queue pair is not connected")
 
 func (qp *queuePair) PostSend(requests []provider.SendRequest) (n int, err error) {
@@ -83,6 +86,9 @@ func (qp *queuePair) PostRecv(requests []provider.RecvRequest) (n int, err error
 			break
 		}
 		count, _ := q.putSegments(sge, requests[n].Segments)
+		if count == 0 && qp.port.attr.Vendor == vendorSIW { // its library refuses a receive with no segment
+			q.sges[sge], count = abi.SGE{}, 1
+		}
 		q.chain[n] = abi.RecvWR{
 			ID: uint64(first.plus(n)), Next: address(&q.chain[n+1]), SGEs: address(&q.sges[sge]), NumSGE: int32(count),
 		}

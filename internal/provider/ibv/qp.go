@@ -53,18 +53,47 @@ func (pd *domain) NewQP(cfg provider.QPConfig) (provider.QP, error) {
 		return nil, fmt.Errorf("%w: %v allows a depth of %d and %d segments",
 			provider.ErrUnsupported, p, p.limits.MaxDepth, p.limits.MaxSegments)
 	}
-	qp := &queuePair{port: p, serial: serials.Add(1), cfg: cfg, sendCQ: sendCQ, recvCQ: recvCQ, info: p.describe()}
+	qp := &queuePair{port: p, serial: serials.Add(1), cfg: cfg, info: p.describe()}
+	if err := qp.joinCQs(sendCQ, recvCQ); err != nil {
+		return nil, err
+	}
 	if err := qp.create(pd); err != nil {
+		qp.leaveCQs()
 		return nil, fmt.Errorf("make a queue pair of depths %d and %d on %v: %w",
 			cfg.SendDepth, cfg.RecvDepth, p, explainShortage(err))
 	}
 	qp.makeQueues()
 	p.locked(func() { p.qps[qp] = struct{}{} })
-	if err := errors.Join(sendCQ.add(qp), recvCQ.add(qp), qp.initialize()); err != nil {
+	if err := qp.initialize(); err != nil {
 		_ = qp.Close()
 		return nil, err
 	}
 	return qp, nil
+}
+
+// completions returns how many of each kind may be waiting. One is the probe's.
+func (qp *queuePair) completions() (sends, recvs int) { return qp.cfg.SendDepth + 1, qp.cfg.RecvDepth }
+
+func (qp *queuePair) joinCQs(sendCQ, recvCQ *completionQueue) (err error) {
+	sends, recvs := qp.completions()
+	if sendCQ == recvCQ {
+		qp.sendCQ, err = sendCQ.add(qp, sends+recvs)
+		qp.recvCQ = qp.sendCQ
+		return err
+	}
+	if qp.sendCQ, err = sendCQ.add(qp, sends); err != nil {
+		return err
+	}
+	if qp.recvCQ, err = recvCQ.add(qp, recvs); err != nil {
+		qp.sendCQ.remove(qp, sends)
+	}
+	return err
+}
+
+func (qp *queuePair) leaveCQs() {
+	sends, recvs := qp.completions()
+	qp.sendCQ.remove(qp, sends)
+	qp.recvCQ.remove(qp, recvs)
 }
 
 func (qp *queuePair) create(pd *domain) (err error) {
@@ -128,8 +157,7 @@ func (qp *queuePair) destroy() error {
 	qp.mu.Unlock()
 
 	p := qp.port
-	qp.sendCQ.remove(qp)
-	qp.recvCQ.remove(qp)
+	qp.leaveCQs()
 	p.locked(func() { delete(p.qps, qp) })
 	err := status(func() int32 { return verbs.destroyQP(qp.raw) })
 	qp.drain() // the rest of the flush would take others' room

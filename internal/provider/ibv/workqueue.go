@@ -54,7 +54,7 @@ func (qp *queuePair) makeQueues() {
 func (q *workQueue[WR]) init(first tag, post uintptr, qp *abi.QP, depth, segments int) {
 	q.oldest = first
 	q.chain, q.refused = cArray[WR](depth+1), cArray[uintptr](1) // one more, so that each has a next
-	q.sges = cArray[abi.SGE](depth*segments + 1)
+	q.sges = cArray[abi.SGE](depth*max(segments, 1) + 1)
 	q.post = call{post, [3]uintptr{address(qp), address(&q.chain[0]), address(&q.refused[0])}}
 }
 
