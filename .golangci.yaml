@@ -54,13 +54,13 @@ linters:
       rules:
         - { name: empty-block, disabled: true } # polling loops have no body
 
-    # Imports point one way: cmd -> app -> public packages -> provider -> roce, udp.
+    # Imports point one way: cmd -> app -> public packages -> provider -> soft -> protocols, sockets.
     # Tests may reach across layers. An entry is a prefix, unless it ends in $.
     depguard:
       rules:
         protocol:
           list-mode: lax
-          files: ["**/internal/roce/**", "!$test"]
+          files: ["**/internal/{roce,iwarp,sgl}/**", "!$test"]
           allow:
             - net/netip$
             - sync/atomic$
@@ -69,6 +69,7 @@ linters:
             - github.com/verbena-rdma/verbena/internal/dma
             - github.com/verbena-rdma/verbena/internal/fifo
             - github.com/verbena-rdma/verbena/internal/mono
+            - github.com/verbena-rdma/verbena/internal/sgl
           deny:
             - { pkg: net, desc: the protocol has no sockets }
             - { pkg: golang.org/x/net, desc: the protocol has no sockets }
@@ -81,7 +82,7 @@ linters:
 
         foundations:
           list-mode: strict
-          files: ["**/internal/{udp,crc,dma,fifo,memlimit,mono,progress}/**", "!$test"]
+          files: ["**/internal/{udp,tcp,crc,dma,fifo,memlimit,mono,progress}/**", "!$test"]
           allow:
             - $gostd
             - golang.org/x/
@@ -106,14 +107,14 @@ linters:
             - github.com/verbena-rdma/verbena/internal/provider
             - github.com/verbena-rdma/verbena/internal/roce
             - github.com/verbena-rdma/verbena/internal/udp
-            - github.com/verbena-rdma/verbena/internal/tcpshare
+            - github.com/verbena-rdma/verbena/internal/tcp # and tcpshare
             - github.com/verbena-rdma/verbena/internal/host$
             - github.com/verbena-rdma/verbena/internal/dma
             - github.com/verbena-rdma/verbena/internal/fifo
             - github.com/verbena-rdma/verbena/internal/mono
             - github.com/verbena-rdma/verbena/internal/progress
 
-        # Within it: connect -> device -> roceudp -> shard. The compiler refuses the other way.
+        # Within it: connect -> device -> roceudp -> shard <- iwarptcp. The compiler refuses the other way.
         software-device:
           list-mode: strict
           files: ["**/internal/soft/**", "!$test"]
@@ -121,6 +122,8 @@ linters:
             - $gostd
             - github.com/verbena-rdma/verbena/internal/soft
             - github.com/verbena-rdma/verbena/internal/provider$ # the errors, requests and counters
+            - github.com/verbena-rdma/verbena/internal/iwarp
+            - github.com/verbena-rdma/verbena/internal/tcp # and tcpshare
             - github.com/verbena-rdma/verbena/internal/roce
             - github.com/verbena-rdma/verbena/internal/udp
             - github.com/verbena-rdma/verbena/internal/dma
@@ -135,6 +138,8 @@ linters:
           deny:
             - { pkg: github.com/verbena-rdma/verbena/internal/roce, desc: a shard knows no protocol }
             - { pkg: github.com/verbena-rdma/verbena/internal/udp, desc: a transport has the sockets }
+            - { pkg: github.com/verbena-rdma/verbena/internal/iwarp, desc: a shard knows no protocol }
+            - { pkg: github.com/verbena-rdma/verbena/internal/tcp, desc: a transport has the sockets }
 
         root-package:
           list-mode: strict
@@ -175,6 +180,7 @@ linters:
           deny:
             - { pkg: github.com/verbena-rdma/verbena/internal/provider, desc: tools move data through the public API }
             - { pkg: github.com/verbena-rdma/verbena/internal/roce, desc: tools move data through the public API }
+            - { pkg: github.com/verbena-rdma/verbena/internal/iwarp, desc: tools move data through the public API }
             - { pkg: github.com/verbena-rdma/verbena/internal/soft, desc: tools move data through the public API }
             - { pkg: github.com/verbena-rdma/verbena/internal/udp, desc: tools move data through the public API }
             - { pkg: github.com/verbena-rdma/verbena/internal/testlab, desc: the lab is for tests }

@@ -2,8 +2,8 @@
 //
 // It uses the machine's RDMA devices where they lead to the peer, through
 // libibverbs and librdmacm, which it loads at run time. Elsewhere it uses its own
-// RoCEv2 engine on ordinary UDP sockets, which needs no privileges and talks to
-// real RoCEv2 peers. The build tag noverbs leaves the devices out, for a program
+// engine, which speaks iWARP on TCP and RoCEv2 on UDP. That needs no privileges, and
+// talks to real RDMA peers. The build tag noverbs leaves the devices out, for a program
 // that must run without glibc.
 //
 // [Listen] and [Dial] make a [Conn]. [Conn.Send] and [Conn.Recv] carry small
@@ -32,7 +32,7 @@
 // # Isolation
 //
 // Each connection has its own protection domain, so one peer cannot use a key
-// given to another. A [Domain] shares memory among connections. RoCE has no
+// given to another. A [Domain] shares memory among connections. RDMA has no
 // authentication or encryption: whoever can read the packets can use the keys.
 //
 // # Endings
@@ -50,10 +50,11 @@
 //
 // # iWARP
 //
-// An iWARP sender cannot wait for a receive: a message that finds none ends the
-// connection. So keep at most 10 messages, the size of the pool, unread by the
-// peer's Recv. The dialer must send before the listener does. There is no
-// immediate data, and most cards need [RemoteWrite] on the region that a Read fills.
-// A send or write may complete before it has arrived, so wait for the peer's
+// Between two soft ends, iWARP keeps every promise above. Where either end is an iWARP
+// device, [Info] says what is missing. A sender then cannot wait for a receive: a message
+// that finds none ends the connection. So keep at most 10 messages, the size of the pool,
+// unread by the peer's Recv. The dialer must send before the listener does, and there is no
+// immediate data. At the device's own end, most cards need [RemoteWrite] on the region that
+// a Read fills. A send or write may complete before it has arrived, so wait for the peer's
 // answer before Close; and a silent peer is found by the card's TCP timeout.
 package verbena
