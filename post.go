@@ -207,6 +207,10 @@ var errNotConnected = fmt.Errorf("%w: the connection is not up yet; the Setup ho
 func (c *Conn) signalBatch() {
 	sends, ops := c.queue.batch.sends, &c.sends.ops
 	first, most := ops.Len()-len(sends), min(maxRun, ops.Len()/minRuns)
+	// siw sends an unsignaled write from our own pages, and completes the next before TCP is done with those.
+	if c.info.Lacks&provider.ConfirmsDelivery != 0 {
+		most = 1
+	}
 	signal := func(i int) {
 		sends[i].Flags |= work.Signaled
 		ops.At(first + i).signaled = true

@@ -32,7 +32,7 @@ func runSuiteOnIWARP(t *testing.T, dialer, listener suiteEnd, pattern string) {
 	t.Helper()
 	suite := lab.BuildTest(t, "./internal/conformance")
 	start := func(e suiteEnd, args ...string) *testlab.Process {
-		args = append(args, "-iwarp", "-provider", e.provider)
+		args = append(args, "-provider", e.provider)
 		if e.provider == "soft" {
 			args = append(args, "-wire", "iwarp")
 		}

@@ -47,7 +47,7 @@ func runSuite(t *testing.T, dialer, listener suiteEnd, pattern string, flags ...
 	}
 	server := start(listener, "-test.run", "^TestConformance$", "-listen", ":7174")
 	server.WaitLine(t, "listening on")
-	client := start(dialer, "-test.v", "-test.run", "^TestConformance$/"+pattern, "-peer", at(listener.machine.IPv4, defaultPort))
+	client := start(dialer, "-test.v", "-test.run", "^TestConformance$/("+pattern+")", "-peer", at(listener.machine.IPv4, defaultPort))
 	wantSuccess(t, client)
 	wantSuccess(t, server)
 	stdout, _ := client.Output()

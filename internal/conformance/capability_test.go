@@ -11,7 +11,7 @@ type capability struct {
 var (
 	atomics       = capability{"atomics", func(i verbena.Info) bool { return i.Atomics }}
 	immediateData = capability{"immediate data", func(i verbena.Info) bool { return i.Immediates }}
-	backPressure  = capability{"way to wait for a receive", func(verbena.Info) bool { return !*iwarpFlag }}
+	backPressure  = capability{"way to wait for a receive", func(i verbena.Info) bool { return i.WaitsForReceiver }}
 )
 
 // needed returns a case that is skipped unless both devices have the capability.

@@ -8,7 +8,7 @@
 //	go test -v ./internal/conformance -args -peer HOST:7174
 //
 // Both take -provider, -device and -wire, which need not be the same at the two
-// ends. iWARP cards need -iwarp at both. Choose cases at the dialer, as in
+// ends. Choose cases at the dialer, as in
 // -run Conformance/atomics.
 //
 // The listener prints "listening on ADDR" when it is ready, and exits when the

@@ -14,8 +14,7 @@ var (
 	peerFlag     = flag.String("peer", "", "be the dialer, to the listener at this `address`")
 	providerFlag = flag.String("provider", "auto", "auto, soft or verbs")
 	deviceFlag   = flag.String("device", "", "the RDMA device, as DEV[:PORT]")
-	iwarpFlag    = flag.Bool("iwarp", false, "the devices are iWARP, which Info does not tell")
-	wireFlag     = flag.String("wire", "auto", "the soft provider's wire form: auto, roce or direct")
+	wireFlag     = flag.String("wire", "auto", "the soft provider's wire form: auto, iwarp, roce or direct")
 	briefFlag    = flag.Duration("brief", 5*time.Second, "the PeerTimeout of the cases that wait for it to pass")
 )
 

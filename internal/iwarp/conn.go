@@ -10,6 +10,7 @@
 //   - control.go: what two Verbena ends add, such as acknowledgements and receive credits.
 //   - terminate.go: errors, as the peer learns of them.
 //   - keepalive.go: finds a peer that has gone silent.
+//   - nudge.go: works around a race in siw.
 //
 // Names such as siw_qp_rx.c are files of siw, Linux's software iWARP driver.
 package iwarp
@@ -104,6 +105,7 @@ type Conn struct {
 	resp      responder
 	control   control
 	keepalive keepalive
+	nudge     nudge
 	sglPool   sgl.Pool
 }
 
@@ -120,7 +122,9 @@ func NewConn(now mono.Time, host Host, cfg Config) *Conn {
 	}
 	c.req.credits, c.control.creditsTold, c.control.ackAt = cfg.PeerCredits, cfg.Credits, mono.Never
 	c.control.greet = cfg.Dialer && (c.extended() || cfg.Ready != NoReady)
-	c.keepalive.heardAt = now
+	if c.keepalive.heardAt = now; cfg.Dialer && !c.extended() {
+		c.nudge = nudge{delay: firstNudge, at: now.Add(firstNudge)}
+	}
 	return c
 }
 

@@ -81,9 +81,13 @@ func (c *Conn) fillGreeting() {
 	case c.cfg.Ready == ReadyByRead:
 		c.req.fillProbe()
 	default:
-		c.out.beginTagged(opWrite, 0, true, anySTag, 0)
-		c.out.endData(0)
+		c.fillEmptyWrite()
 	}
+}
+
+func (c *Conn) fillEmptyWrite() {
+	c.out.beginTagged(opWrite, 0, true, anySTag, 0)
+	c.out.endData(0)
 }
 
 func (c *Conn) fillWriteLength(length int) { c.putControl(kindWriteLength, 0, 0, uint64(length)) }

@@ -34,7 +34,7 @@ type output struct {
 
 // HasData reports whether Fill may have requests or responses.
 func (c *Conn) HasData() bool {
-	return c.established && !c.failed && (c.fault.any() || c.resp.responses.Len() > 0 || c.req.mayFill())
+	return c.established && !c.failed && (c.fault.any() || c.nudge.due || c.resp.responses.Len() > 0 || c.req.mayFill())
 }
 
 // HasOutput reports whether Fill may have anything.
@@ -50,6 +50,7 @@ func (c *Conn) Fill(now mono.Time, buf []byte) (size int) {
 		c.fillGreeting()
 	}
 	if !c.failed {
+		c.fillNudge()
 		c.fillData(now)
 	}
 	switch {

@@ -94,6 +94,9 @@ func (p *port) describe() provider.ConnInfo {
 	if p.ethernet {
 		info.LinkLayer = "Ethernet"
 	}
+	if p.iwarp {
+		info.Lacks = provider.ConfirmsDelivery | provider.WaitsForReceiver
+	}
 	return info
 }
 

@@ -72,6 +72,7 @@ func (s *Stream) Open(_ uint32, host shard.Host, cfg shard.ConnConfig) (shard.Co
 	s.out.bytes = append(s.out.bytes, reply...)
 	s.transmit(now)
 	t.sweepBy(now.Add(s.timeout/4), s.timeout)
+	s.nudge(now)
 	t.schedule(s)
 	return s, nil
 }
@@ -240,8 +241,14 @@ func (s *Stream) expire(now mono.Time) mono.Time {
 			return mono.Never
 		}
 	}
+	s.nudge(now)
 	s.transport.schedule(s)
 	return next
+}
+
+func (s *Stream) nudge(now mono.Time) {
+	const precision = 10 * time.Millisecond
+	s.transport.sweepBy(s.Nudge(now), sweepsPerTimeout*precision)
 }
 
 func (s *Stream) checkAlive(now mono.Time) (next mono.Time, overdue bool) {

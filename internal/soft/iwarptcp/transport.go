@@ -206,10 +206,12 @@ func (t *transport) Expire(now mono.Time) {
 	}
 }
 
-// sweepBy rounds a deadline up to a 32nd of its timeout. So one pass serves many streams, and
+const sweepsPerTimeout = 32
+
+// sweepBy rounds a deadline up to a fraction of its timeout. So one pass serves many streams, and
 // none needs a timer of its own.
 func (t *transport) sweepBy(deadline mono.Time, timeout time.Duration) {
-	if step := mono.Time(min(timeout/32, time.Second)); deadline != mono.Never {
+	if step := mono.Time(min(timeout/sweepsPerTimeout, time.Second)); deadline != mono.Never {
 		t.sweepAt = min(t.sweepAt, (deadline/step+1)*step)
 	}
 }
