@@ -78,6 +78,7 @@ func (c *Conn) fillGreeting() {
 	switch h := c.cfg.Hello; {
 	case h != nil:
 		c.putControl(kindHello, flagIf(h.QuickAcks, flagQuickAcks), uint32(h.Version)<<8|uint32(h.TrafficClass), h.GUID)
+		c.watchCredits() // the listener starts with none
 	case c.cfg.Ready == ReadyByRead:
 		c.req.fillProbe()
 	default:

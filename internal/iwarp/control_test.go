@@ -99,3 +99,9 @@ func TestDisconnectAcknowledgesWhatWasDelivered(t *testing.T) {
 		s.wantSilence("the peer has gone")
 	}
 }
+
+func TestDialerTellsOfItsFirstReceive(t *testing.T) {
+	s := newScript(t)
+	s.postRecv(make([]byte, 8))
+	s.wantAck("the listener may be waiting to speak first", 0, 1)
+}
