@@ -159,15 +159,19 @@ func (c *Conn) scheduleAck(now mono.Time) {
 
 // watchCredits is for a peer that is short of credits. It gets the next without waiting for other output.
 func (c *Conn) watchCredits() {
-	if c.host.WatchReceives(); c.host.ReceivesPosted() != c.control.creditsTold {
-		c.ReceivePosted()
+	if c.host.WatchReceives(); c.host.ReceivesPosted() != c.control.creditsTold && !c.failed {
+		c.control.ackNow = true
 	}
 }
 
 // ReceivePosted answers [Host.WatchReceives]. If the connection is Paused, Receive must follow.
 func (c *Conn) ReceivePosted() {
-	if c.extended() && c.established && !c.failed && c.host.ReceivesPosted() != c.control.creditsTold {
+	switch {
+	case !c.extended(), !c.established, c.failed:
+	case c.host.ReceivesPosted() != c.control.creditsTold:
 		c.control.ackNow = true
+	default: // the peer knew of this one, and may have used it already
+		c.watchCredits()
 	}
 }
 

@@ -105,3 +105,18 @@ func TestDialerTellsOfItsFirstReceive(t *testing.T) {
 	s.postRecv(make([]byte, 8))
 	s.wantAck("the listener may be waiting to speak first", 0, 1)
 }
+
+func TestLateNewsOfAReceiveKeepsTheWatch(t *testing.T) {
+	s := newScript(t)
+	// The goroutine that posts stalls once it has counted the receive, which is announced and used.
+	s.PostRecv(0, make([]byte, 8))
+	s.posted++
+	s.post(work.Write, nil)
+	s.drain()
+	s.send(message(pattern(8)))
+	s.watched = false
+	s.conn.ReceivePosted()
+
+	s.postRecv(make([]byte, 8))
+	s.wantAck("the peer has no credit", 1, 2)
+}
