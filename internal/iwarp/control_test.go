@@ -120,3 +120,13 @@ func TestLateNewsOfAReceiveKeepsTheWatch(t *testing.T) {
 	s.postRecv(make([]byte, 8))
 	s.wantAck("the peer has no credit", 1, 2)
 }
+
+func TestCreditEndsTheWaitOfALongMessage(t *testing.T) {
+	s := newScript(t)
+	s.post(work.Send, make([]byte, 4*MinFill))
+	s.wantSilence("there is no credit")
+	s.send(ack(0, 1))
+	if s.fill(); s.conn.NotReadyFor(s.now.Add(time.Second)) != 0 {
+		t.Error("a message that is being sent is said to wait for a receive")
+	}
+}

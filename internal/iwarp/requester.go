@@ -104,6 +104,7 @@ func (r *requester) mayStart(now mono.Time, wqe *sendWQE) bool {
 	case wqe.Op.Fetches():
 		return r.fetches.Len() < c.cfg.Reads
 	case wqe.Op == work.Write, !c.extended(), ahead(r.credits, r.creditsUsed):
+		r.starvedAt = 0
 		return true
 	case r.starvedAt == 0:
 		r.starvedAt = now
@@ -193,10 +194,10 @@ func (r *requester) finish(wqe *sendWQE) {
 		be.PutUint64(payload, uint64(wqe.Imm)<<32|uint64(wqe.Len()))
 		c.out.end()
 		r.sent++
-		r.creditsUsed, r.starvedAt = r.creditsUsed+1, 0
+		r.creditsUsed++
 	case wqe.Op.IsSend():
 		c.out.nextMSN[sendQueue]++
-		r.creditsUsed, r.starvedAt = r.creditsUsed+1, 0
+		r.creditsUsed++
 	}
 	wqe.end, r.offset = r.sent, 0
 	r.next++
