@@ -3,6 +3,7 @@ package iwarp
 import (
 	"testing"
 
+	"github.com/verbena-rdma/verbena/internal/roce/sim"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
@@ -108,5 +109,24 @@ func TestSharedKeepalive(t *testing.T) {
 	}
 	if _, overdue := run(2, 0); overdue != count {
 		t.Fatalf("the process has stopped, and %d of %d are overdue", overdue, count)
+	}
+}
+
+func TestForeignPeerThatTakesDataIsAlive(t *testing.T) {
+	long := make([]byte, 100*MinFill)
+	writing, answering, noReads := newScript(t, foreign), newScript(t, foreign), newScript(t, foreign, reads(0))
+	writing.post(work.Write, long)
+	answering.Memory = long
+	answering.send(read(sim.Key, 0, uint32(len(long))))
+	for range 100 {
+		noReads.post(work.Write, long[:MinFill/2])
+	}
+	for name, s := range map[string]*script{"a long WRITE": writing, "a long response": answering, "no READs": noReads} {
+		if s.wait(2*timeout, func() { s.fill() }) {
+			t.Errorf("%s: overdue, though it takes data and cannot be asked", name)
+		}
+		if !s.wait(2*timeout, func() {}) {
+			t.Errorf("%s: not overdue, though it takes no more", name)
+		}
 	}
 }

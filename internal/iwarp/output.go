@@ -58,6 +58,9 @@ func (c *Conn) Fill(now mono.Time, buf []byte) (size int) {
 		c.fillTerminate()
 	case c.extended():
 		c.fillControl(now)
+	case c.out.size > 0 && (c.req.offset > 0 || c.resp.offset > 0 || c.cfg.Reads == 0):
+		// No probe can be sent now, so TCP's having taken the last Fill must do as a sign of life.
+		c.keepalive.recordHeard(now)
 	}
 	c.out.buf = nil
 	return c.out.size
