@@ -148,7 +148,9 @@ func (r *requester) fillFrame(wqe *sendWQE) bool {
 		data := wqe.SegmentFrom(at)
 		data = data[:min(len(data), end-at)]
 		if at += len(data); !c.out.add(data) {
-			wqe.status = work.LocalProtection
+			if wqe.status = work.LocalProtection; r.offset > 0 && !c.extended() {
+				c.fail(wqe.status) // its turn may never come, as no probe can go inside a message
+			}
 			return true
 		}
 	}
