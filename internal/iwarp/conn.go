@@ -45,6 +45,7 @@ type Config struct {
 	Dialer bool
 	CRC    bool
 	// Ready is the message with which the dialer lets the listener speak, if they agreed on one.
+	// Ours is always a WRITE.
 	Ready ReadyMessage
 	// Reads is how many READs and atomics the peer serves at once.
 	Reads int

@@ -75,13 +75,10 @@ func (c *Conn) putControl(kind, flags, extra uint32, payload uint64) {
 // fillGreeting adds the dialer's first message, after which the listener may send (RFC 6581).
 func (c *Conn) fillGreeting() {
 	c.control.greet = false
-	switch h := c.cfg.Hello; {
-	case h != nil:
+	if h := c.cfg.Hello; h != nil {
 		c.putControl(kindHello, flagIf(h.QuickAcks, flagQuickAcks), uint32(h.Version)<<8|uint32(h.TrafficClass), h.GUID)
 		c.watchCredits() // the listener starts with none
-	case c.cfg.Ready == ReadyByRead:
-		c.req.fillProbe()
-	default:
+	} else {
 		c.fillEmptyWrite()
 	}
 }

@@ -45,7 +45,9 @@ func (k *keepalive) recordHeard(now mono.Time) {
 // the peer is overdue. It returns when to call it again. An earlier call does no harm.
 func (c *Conn) CheckAlive(now mono.Time) (next mono.Time, overdue bool) {
 	k, timeout, quarter := &c.keepalive, c.cfg.Timeout, c.cfg.Timeout/4
-	idle := c.req.queue.Len() == 0 && !c.midFrame && !c.fault.any()
+	// Only Verbena can be pinged. Any other peer is left to TCP's keepalive while it owes nothing.
+	pings := c.extended() && c.established
+	idle := !c.midFrame && !c.fault.any() && (c.req.queue.Len() == 0 || !pings && c.req.fetches.Len() == 0)
 	switch {
 	case k.pingedAt != 0:
 		// The peer gets time to answer even if this process was the one that stood still.
@@ -53,8 +55,8 @@ func (c *Conn) CheckAlive(now mono.Time) (next mono.Time, overdue bool) {
 		return min(next, now.Add(quarter)), now >= next
 	case now.Sub(k.heardAt) < quarter:
 		return k.heardAt.Add(quarter), false
-	case idle && c.paused, (idle || !c.established && !c.midFrame) && (!c.established || c.cfg.Reads == 0):
-		return now.Add(quarter), false // no ping can be sent, or its answer not read
+	case idle && !pings:
+		return now.Add(quarter), false
 	}
 	k.silentSince = k.heardAt
 	if p := k.process; p != nil {
@@ -70,11 +72,7 @@ func (c *Conn) CheckAlive(now mono.Time) (next mono.Time, overdue bool) {
 			return pinged.Add(quarter), false
 		}
 	}
-	if k.pingedAt = now; c.extended() {
-		c.control.wantAck = c.established
-	} else {
-		c.req.probeDue = true
-	}
+	k.pingedAt, c.control.wantAck = now, pings
 	return now.Add(quarter), false
 }
 

@@ -40,7 +40,7 @@ func (c *Conn) HasData() bool {
 // HasOutput reports whether Fill may have anything.
 func (c *Conn) HasOutput() bool { return !c.finished && (c.HasData() || c.control.due()) }
 
-// Fill puts whole frames in buf, and returns their size. The owner must send them all.
+// Fill puts whole frames in buf, and returns their size. The owner must send them all, and then call Sent.
 func (c *Conn) Fill(now mono.Time, buf []byte) (size int) {
 	if c.finished || !c.established {
 		return 0
@@ -58,9 +58,6 @@ func (c *Conn) Fill(now mono.Time, buf []byte) (size int) {
 		c.fillTerminate()
 	case c.extended():
 		c.fillControl(now)
-	case c.out.size > 0 && (c.req.offset > 0 || c.resp.offset > 0 || c.cfg.Reads == 0):
-		// No probe can be sent now, so TCP's having taken the last Fill must do as a sign of life.
-		c.keepalive.recordHeard(now)
 	}
 	c.out.buf = nil
 	return c.out.size

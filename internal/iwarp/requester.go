@@ -28,9 +28,6 @@ type sendWQE struct {
 type fetch struct {
 	end uint32 // how many messages were sent, with this one
 	wqe uint32 // how many WQEs came before its own
-	// probe marks an empty READ with no WQE. Its response shows that the peer is alive, and that
-	// all before it has landed. That is the only way to learn so from a peer that is not Verbena.
-	probe bool
 }
 
 // A requester is the half of a connection that sends the program's requests.
@@ -45,9 +42,7 @@ type requester struct {
 	sent, acked uint32 // count RDMAP messages
 
 	fetches  fifo.Queue[fetch]
-	probes   int // among them
 	received int // bytes of the oldest one's response
-	probeDue bool
 
 	credits, creditsUsed uint32    // count the peer's receives
 	starvedAt            mono.Time // since when the next WQE has lacked a credit, or zero
@@ -69,14 +64,7 @@ func (r *requester) post(request *work.Request, buffers []work.Buffer, fault wor
 	}
 }
 
-func (r *requester) mayFill() bool {
-	return r.next < r.queue.Len() && !r.waiting || r.mayProbe()
-}
-
-// mayProbe keeps to one probe at a time, which covers all that was sent since the last.
-func (r *requester) mayProbe() bool {
-	return r.probeDue && r.probes == 0 && r.offset == 0 && r.fetches.Len() < r.conn.cfg.Reads
-}
+func (r *requester) mayFill() bool { return r.next < r.queue.Len() && !r.waiting }
 
 // fill adds requests to the output. It reports false if that is full.
 func (r *requester) fill(now mono.Time) (room bool) {
@@ -87,19 +75,13 @@ func (r *requester) fill(now mono.Time) (room bool) {
 			room = r.fillFrame(wqe)
 		}
 	}
-	if r.mayProbe() {
-		r.fillProbe()
-	}
-	if c.cfg.Reads == 0 { // nothing can confirm delivery, so TCP's having the bytes must do
-		r.acked = r.sent
-	}
 	r.retire()
 	return room && !c.failed
 }
 
 func (r *requester) mayStart(now mono.Time, wqe *sendWQE) bool {
 	switch c := r.conn; {
-	case wqe.Flags&work.Fence != 0 && r.fetches.Len() > r.probes:
+	case wqe.Flags&work.Fence != 0 && r.fetches.Len() > 0:
 		return false
 	case wqe.Op.Fetches():
 		return r.fetches.Len() < c.cfg.Reads
@@ -148,18 +130,13 @@ func (r *requester) fillFrame(wqe *sendWQE) bool {
 		data := wqe.SegmentFrom(at)
 		data = data[:min(len(data), end-at)]
 		if at += len(data); !c.out.add(data) {
-			if wqe.status = work.LocalProtection; r.offset > 0 && !c.extended() {
-				c.fail(wqe.status) // its turn may never come, as no probe can go inside a message
-			}
+			wqe.status = work.LocalProtection
 			return true
 		}
 	}
 	c.out.endData(size)
 	if r.offset += size; last {
-		// A Fill seldom ends between two long messages, so their probe does not wait for that.
-		if r.finish(wqe); size < wqe.Len() && r.mayProbe() {
-			r.fillProbe()
-		}
+		r.finish(wqe)
 	}
 	return true
 }
@@ -203,9 +180,7 @@ func (r *requester) finish(wqe *sendWQE) {
 	}
 	wqe.end, r.offset = r.sent, 0
 	r.next++
-	if !c.extended() {
-		r.probeDue = !wqe.Op.Fetches()
-	} else if wqe.Flags&(work.Signaled|work.Lazy) == work.Signaled && !wqe.Op.Fetches() {
+	if c.extended() && wqe.Flags&(work.Signaled|work.Lazy) == work.Signaled && !wqe.Op.Fetches() {
 		c.control.wantAck = true
 	}
 }
@@ -214,7 +189,9 @@ func (r *requester) fillFetch(wqe *sendWQE) {
 	out := &r.conn.out
 	r.fetches.Push(fetch{end: r.sent + 1, wqe: r.retired + uint32(r.next)})
 	if wqe.Op == work.Read {
-		r.fillRead(uint32(wqe.Len()), wqe.RKey, wqe.RemoteAddr)
+		b := be.AppendUint64(be.AppendUint32(out.begin(opReadRequest, readRequestSize, 0)[:0], anySTag), 0)
+		be.AppendUint64(be.AppendUint32(be.AppendUint32(b, uint32(wqe.Len())), wqe.RKey), wqe.RemoteAddr)
+		out.end()
 		return
 	}
 	// The masks make these InfiniBand's atomics: one field of 64 bits, and all of it compared.
@@ -230,18 +207,18 @@ func (r *requester) fillFetch(wqe *sendWQE) {
 	out.end()
 }
 
-func (r *requester) fillRead(length, key uint32, addr uint64) {
-	b := r.conn.out.begin(opReadRequest, readRequestSize, 0)[:0]
-	b = be.AppendUint64(be.AppendUint32(b, anySTag), 0)
-	be.AppendUint64(be.AppendUint32(be.AppendUint32(b, length), key), addr)
-	r.conn.out.end()
-}
-
-func (r *requester) fillProbe() {
-	r.fillRead(0, anySTag, 0)
-	r.sent++
-	r.fetches.Push(fetch{end: r.sent, probe: true})
-	r.probes, r.probeDue = r.probes+1, false
+// Sent says that the socket has taken all of the last Fill. With a peer that is not Verbena, that
+// completes its sends and writes, and is a sign of life.
+//
+// An empty READ is the standard way to learn that they have landed. But siw answers one that has
+// had to queue from the memory of an earlier request, or ends the connection
+// (siw_qp_sq_proc_tx in siw_qp_tx.c).
+func (c *Conn) Sent(now mono.Time) {
+	if !c.extended() && !c.failed {
+		c.keepalive.recordHeard(now)
+		c.req.acked = c.req.sent
+		c.req.retire()
+	}
 }
 
 // acknowledge takes the news that so many messages have been executed.
@@ -281,28 +258,15 @@ func (r *requester) failOldest(status work.Status) {
 	r.conn.fail(status)
 }
 
-// fetching returns the WQE that the next response is for, or nil if that is a probe.
-func (r *requester) fetching() *sendWQE {
-	if f := r.fetches.At(0); !f.probe {
-		return r.queue.At(int(f.wqe - r.retired))
-	}
-	return nil
-}
-
-// noMemory is the sink of a probe.
-var noMemory sgl.List
+// fetching returns the WQE that the next response is for.
+func (r *requester) fetching() *sendWQE { return r.queue.At(int(r.fetches.At(0).wqe - r.retired)) }
 
 // sink checks a frame of a READ response against the READ, so no key of ours is involved.
 func (r *requester) sink(f frame, size int) (*sgl.List, int, fault) {
-	if r.fetches.Len() == 0 {
+	if r.fetches.Len() == 0 || r.fetching().Op != work.Read {
 		return nil, 0, violation(unexpectedOpcode)
 	}
-	list := &noMemory
-	if wqe := r.fetching(); wqe != nil && wqe.Op != work.Read {
-		return nil, 0, violation(unexpectedOpcode)
-	} else if wqe != nil {
-		list = &wqe.List
-	}
+	list := &r.fetching().List
 	left := list.Len() - r.received
 	if size > left || f.last() && size < left || size > 0 && (f.stag() != anySTag || f.taggedOffset() != uint64(r.received)) {
 		return nil, 0, violation(outOfBounds)
@@ -317,7 +281,7 @@ func (r *requester) placed(f frame, size int) {
 }
 
 func (r *requester) receiveAtomicResponse(payload []byte) fault {
-	if r.fetches.Len() == 0 || r.fetching() == nil || !r.fetching().Op.IsAtomic() || be.Uint32(payload) != r.fetches.At(0).end {
+	if r.fetches.Len() == 0 || !r.fetching().Op.IsAtomic() || be.Uint32(payload) != r.fetches.At(0).end {
 		return violation(unexpectedOpcode)
 	}
 	original := payload[4:]
@@ -332,11 +296,6 @@ func (r *requester) receiveAtomicResponse(payload []byte) fault {
 
 // endFetch also acknowledges all before the oldest fetch, as the peer executes in order.
 func (r *requester) endFetch() {
-	if wqe := r.fetching(); wqe != nil {
-		wqe.answered = true
-	} else {
-		r.probes--
-	}
-	r.received = 0
+	r.fetching().answered, r.received = true, 0
 	r.acknowledge(r.fetches.Pop().end)
 }

@@ -90,6 +90,12 @@ func (c *Conn) receiveTerminate(payload []byte) fault {
 		return violation(invalidRequest)
 	}
 	c.Cause, c.finished = Cause(be.Uint16(payload)), true
+	// On a little-endian host, siw's bit fields put the layer and the type in each other's place
+	// (iwarp_terminate in iwarp.h). That shows in its flags, which land in reserved bits, or in a
+	// cause that does not exist.
+	if swapped := c.Cause<<4&0xf000 | c.Cause>>4&0x0f00 | c.Cause&0xff; payload[2]&7 != 0 || swapped&^0xff == wrongQueue&^0xff || swapped == BadCRC {
+		c.Cause = swapped
+	}
 	c.req.failOldest(c.Cause.status())
 	return fault{}
 }

@@ -46,7 +46,8 @@ type Socket interface {
 	Info() Info
 	// SetTrafficClass sets the DSCP, where the system lets a program do that.
 	SetTrafficClass(class uint8)
-	// SetPeerTimeout makes TCP retransmit often enough to outlast a shorter outage than that.
+	// SetPeerTimeout makes TCP retransmit often enough to outlast a shorter outage, and give
+	// up after a longer one.
 	SetPeerTimeout(d time.Duration)
 	// SetQuickAcks shortens both the delay of ACKs and the least retransmission timeout, or undoes
 	// that. It reports whether they are now short. It is for both ends of a short path or neither.

@@ -21,12 +21,11 @@ func (s *linuxSocket) setOption(option int, value int64) bool {
 }
 
 // SetPeerTimeout bounds the doubling of the retransmission timeout. Otherwise TCP would be waiting
-// for its next try until 12.6 s after an outage of 7 s began. The kernel gives up after a number of
-// tries, so it is told a time instead.
+// for its next try until 12.6 s after an outage of 7 s began. The kernel is also told when to give up,
+// which is otherwise after a number of tries.
 func (s *linuxSocket) SetPeerTimeout(d time.Duration) {
-	if s.setOption(tcpRTOMaxMS, min(max(d/16, leastRTOMax), usualRTOMax).Milliseconds()) {
-		s.setOption(unix.TCP_USER_TIMEOUT, 2*max(d, time.Minute).Milliseconds())
-	}
+	s.setOption(tcpRTOMaxMS, min(max(d/16, leastRTOMax), usualRTOMax).Milliseconds())
+	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(min(max(d, leastRTOMax).Milliseconds(), math.MaxInt32)))
 }
 
 // SetQuickAcks needs only the one option, as Linux keeps its delay of ACKs below the least timeout.

@@ -53,9 +53,9 @@ func (t *Table) newHandshake(conn net.Conn, peer *iwarp.Startup, opts provider.O
 		Local: addrOf(conn.LocalAddr()), Remote: addrOf(conn.RemoteAddr()), PrivateData: pad(peer.PrivateData, padTo),
 	}
 	if !h.toVerbena() {
-		h.Info.Lacks = provider.Atomics | provider.Immediates | provider.WaitsForReceiver
+		h.Info.Lacks = provider.Atomics | provider.Immediates | provider.ConfirmsDelivery | provider.WaitsForReceiver
 		if h.reads() == 0 {
-			h.Info.Lacks |= provider.Reads | provider.ConfirmsDelivery
+			h.Info.Lacks |= provider.Reads
 		}
 	}
 	return h
@@ -96,7 +96,7 @@ type Request struct {
 func (t *Table) Request(ctx context.Context, conn net.Conn, r Request, opts provider.Options) (*Handshake, error) {
 	request := iwarp.Startup{
 		CRC: !t.cfg.NoCRC, Revision: mpaRevision, Enhanced: true, IRD: standardReads, ORD: standardReads,
-		Ready: iwarp.ReadyByWrite | iwarp.ReadyByRead, Verbena: true, PrivateData: r.PrivateData,
+		Ready: iwarp.ReadyByWrite, Verbena: true, PrivateData: r.PrivateData,
 	}
 	if r.Offer != nil {
 		request.Extension = &iwarp.Extension{Hello: iwarp.Hello{Version: version, GUID: t.guid}, QP: r.QP, Token: r.Offer.Token}
@@ -169,8 +169,12 @@ func (h *Handshake) Connect(core int, privateData []byte, connect func(shard.Pat
 	if h.conn == nil {
 		return nil, net.ErrClosed
 	}
-	if conn, ok := h.conn.(*net.TCPConn); ok { // only a peer that we may be unable to ping needs TCP's keepalive
-		_ = conn.SetKeepAlive(!h.toVerbena())
+	switch conn, ok := h.conn.(*net.TCPConn); { // only a peer that we cannot ping needs TCP's keepalive
+	case ok && !h.toVerbena():
+		quarter := h.opts.PeerTimeout / 4
+		_ = conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: quarter, Interval: quarter, Count: 3})
+	case ok && !h.peer.Reply:
+		_ = conn.SetKeepAlive(false)
 	}
 	t, err := h.table.lockTransport(core)
 	if err != nil {

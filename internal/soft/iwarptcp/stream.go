@@ -194,7 +194,9 @@ func (s *Stream) transmit(now mono.Time) int {
 		}
 	}
 	if s.out.drop(n); len(s.out.bytes) == 0 {
-		s.blockedAt = 0
+		if s.blockedAt = 0; n > 0 {
+			s.Sent(now)
+		}
 	} else if n > 0 || !s.blocked() {
 		s.blockedAt = now
 	}
