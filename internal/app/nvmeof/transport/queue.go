@@ -31,13 +31,15 @@ type queue struct {
 	wake   chan struct{}
 	failed <-chan struct{}
 
-	slots     []slot
-	free      chunkSet
-	waiting   fifo.Queue[*slot] // for chunks, in order, so that small commands cannot starve a large one
-	executing int
-	finished  chan *slot
-	sends     []provider.SendRequest
-	receives  []provider.RecvRequest
+	slots       []slot
+	free        chunkSet
+	waiting     fifo.Queue[*slot] // for chunks, in order, so that small commands cannot starve a large one
+	executing   int
+	answered    fifo.Queue[*slot] // their responses wait for postResponses
+	unconfirmed int               // responses that are posted, and not known to have arrived
+	finished    chan *slot
+	sends       []provider.SendRequest
+	receives    []provider.RecvRequest
 
 	timer   *time.Timer
 	untimed bool
@@ -61,6 +63,7 @@ func (q *queue) run() error {
 			return err
 		}
 		q.placeWaiting()
+		q.postResponses()
 		if err := q.post(); err != nil {
 			return err
 		}
@@ -129,7 +132,7 @@ func (q *queue) restartTimer() {
 	}
 }
 
-// post hands the device what this turn has made. The depths leave room for all of it.
+// post hands the device what this turn has made, the receives first. The depths leave room for all of it.
 func (q *queue) post() (err error) {
 	if len(q.receives) > 0 {
 		_, err = q.qp.PostRecv(q.receives)

@@ -42,6 +42,7 @@ func (q *queue) complete(c *work.Completion) error {
 	default: // the response has arrived, and so has the data before it
 		q.free |= s.chunks
 		s.chunks = 0
+		q.unconfirmed--
 		q.receiveInto(s)
 	}
 	return nil
@@ -118,10 +119,20 @@ func (q *queue) respond(s *slot, outcome controller.Outcome) {
 	start := s.start + capsuleSize
 	q.commands.Respond(cmd, outcome).Put((*[wire.ResponseSize]byte)(q.memory[start:]))
 	s.message[0] = q.segment(start, wire.ResponseSize)
-	request := work.Request{ID: s.id, Op: work.Send, Flags: work.Signaled | work.Inline}
-	if remote.Invalidate {
-		request.Op, request.Imm = work.SendInvalidate, remote.Key
-	}
-	q.sends = append(q.sends, provider.SendRequest{Request: request, Segments: s.message[:]})
+	q.answered.Push(s)
 	q.restartTimer()
+}
+
+// postResponses sends a response only if a receive is posted for the command that it lets the
+// host send. On standard iWARP a command that finds none ends the connection (RFC 5041).
+func (q *queue) postResponses() {
+	for ; q.answered.Len() > 0 && q.unconfirmed < len(q.slots)-q.request.Depth; q.unconfirmed++ {
+		s := *q.answered.At(0)
+		q.answered.Drop()
+		request := work.Request{ID: s.id, Op: work.Send, Flags: work.Signaled | work.Inline}
+		if remote := &s.capsule.Remote; remote.Invalidate {
+			request.Op, request.Imm = work.SendInvalidate, remote.Key
+		}
+		q.sends = append(q.sends, provider.SendRequest{Request: request, Segments: s.message[:]})
+	}
 }

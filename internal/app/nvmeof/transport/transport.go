@@ -46,7 +46,11 @@ func Serve(ctx context.Context, ln provider.Listener, subsystem *controller.Subs
 		// Admission comes before the goroutine, so that a flood of requests makes none.
 		q := &queue{endpoint: endpoint}
 		q.ctx, q.hangUp = context.WithCancelCause(ctx)
-		if q.request, err = wire.ParseQueueRequest(info.PrivateData); err == nil {
+		q.request, err = wire.ParseQueueRequest(info.PrivateData)
+		if err == nil && info.Lacks&provider.Reads != 0 { // a host's data comes by READ
+			err = fmt.Errorf("it serves no RDMA READs (%w)", wire.ErrIRD)
+		}
+		if err == nil {
 			local := netip.AddrPortFrom(info.Local.Addr().Unmap(), info.Local.Port())
 			q.commands, err = subsystem.Open(q.request, controller.Conn{Local: local, Host: host, Disconnect: q.hangUp})
 		}

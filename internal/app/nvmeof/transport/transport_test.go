@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/bits"
 	"math/rand/v2"
+	"net"
 	"net/netip"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/nvmeof/controller"
 	"github.com/verbena-rdma/verbena/internal/app/nvmeof/nvmetest"
 	"github.com/verbena-rdma/verbena/internal/app/nvmeof/wire"
+	"github.com/verbena-rdma/verbena/internal/iwarp"
 	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/soft"
@@ -34,8 +36,14 @@ type target struct {
 	ended chan struct{}
 }
 
-func start(t *testing.T, disk *nvmetest.Disk) target {
-	opts := provider.Options{Wire: provider.WireDirect, PeerTimeout: nvmetest.Patience, Warn: func(string) {}}
+func onEachWire(t *testing.T, test func(*testing.T, provider.Wire)) {
+	for _, w := range []provider.Wire{provider.WireDirect, provider.WireIWARP} {
+		t.Run(string(w), func(t *testing.T) { test(t, w) })
+	}
+}
+
+func start(t *testing.T, w provider.Wire, disk *nvmetest.Disk) target {
+	opts := provider.Options{Wire: w, PeerTimeout: nvmetest.Patience, Warn: func(string) {}}
 	ln, err := soft.New(udp.System(udp.Config{}), tcp.Config{}, mono.System).Listen(netip.MustParseAddrPort("127.0.0.1:0"), opts)
 	if err != nil {
 		t.Fatal(err)
@@ -85,7 +93,9 @@ func wantEnd(t *testing.T, q *nvmetest.Queue) {
 }
 
 // Each pass fills the queue, with more data than the pool holds.
-func TestFullQueuesOfEverySize(t *testing.T) {
+func TestFullQueuesOfEverySize(t *testing.T) { onEachWire(t, testFullQueuesOfEverySize) }
+
+func testFullQueuesOfEverySize(t *testing.T, w provider.Wire) {
 	random := rand.NewChaCha8([32]byte{})
 	sizes := rand.New(random)
 	counts, total := []int{2048, 2047, 1, 8, 9, 128, 129}, 0
@@ -99,7 +109,7 @@ func TestFullQueuesOfEverySize(t *testing.T) {
 		t.Fatal("the pool holds all of it")
 	}
 	disk := nvmetest.NewDisk(total)
-	queues := start(t, disk).Attach(t, 2)
+	queues := start(t, w, disk).Attach(t, 2)
 	pass := func(q *nvmetest.Queue, op wire.Opcode, content []byte) {
 		first := 0
 		for _, count := range counts {
@@ -135,7 +145,7 @@ func stallSyncs(t *testing.T) (tg target, stalled chan struct{}, resume func()) 
 		}
 		return nil
 	}
-	tg = start(t, disk)
+	tg = start(t, provider.WireDirect, disk)
 	t.Cleanup(resume)
 	return tg, stalled, resume
 }
@@ -171,8 +181,10 @@ func TestServeOutlastsItsCommands(t *testing.T) {
 	resume()
 }
 
-func TestMalformedCapsules(t *testing.T) {
-	tg := start(t, nvmetest.NewDisk(8))
+func TestMalformedCapsules(t *testing.T) { onEachWire(t, testMalformedCapsules) }
+
+func testMalformedCapsules(t *testing.T, w provider.Wire) {
+	tg := start(t, w, nvmetest.NewDisk(8))
 	bystander, queues := tg.Attach(t, 1)[1], tg.Attach(t, 4)
 
 	write := nvmetest.Blocks(wire.Write, 0, 1, 0)
@@ -198,8 +210,10 @@ func TestMalformedCapsules(t *testing.T) {
 	bystander.Must(nvmetest.Blocks(wire.Read, 0, 1, 0), make([]byte, 512))
 }
 
-func TestSilenceEndsAController(t *testing.T) {
-	tg := start(t, nvmetest.NewDisk(8))
+func TestSilenceEndsAController(t *testing.T) { onEachWire(t, testSilenceEndsAController) }
+
+func testSilenceEndsAController(t *testing.T, w provider.Wire) {
+	tg := start(t, w, nvmetest.NewDisk(8))
 	queues := tg.Attach(t, 1)
 	queues[0].Submit(nvmetest.Command(wire.AsyncEvent, 0), nil) // it gets no response
 	queues[0].Must(nvmetest.Command(wire.SetFeatures, 0, 0x0f, 100), nil)
@@ -211,11 +225,45 @@ func TestSilenceEndsAController(t *testing.T) {
 func TestKeepAlivesKeepAController(t *testing.T) {
 	const timeout = 1500 * time.Millisecond // long, as a busy machine must not pass for a silent host
 	t.Parallel()
-	tg := start(t, nvmetest.NewDisk(8))
+	tg := start(t, provider.WireDirect, nvmetest.NewDisk(8))
 	tg.KeepAliveMS = uint32(timeout.Milliseconds())
 	admin := tg.Attach(t, 0)[0]
 	for start := time.Now(); time.Since(start) < timeout*5/4; time.Sleep(10 * time.Millisecond) {
 		admin.Must(nvmetest.Command(wire.KeepAlive, 0), nil)
+	}
+}
+
+func TestAHostThatServesNoReadsIsRefused(t *testing.T) {
+	tg := start(t, provider.WireIWARP, nvmetest.NewDisk(8))
+	conn, err := net.Dial("tcp", tg.Target.String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	request := iwarp.Startup{Revision: 2, Enhanced: true, IRD: 0, ORD: 16, PrivateData: make([]byte, 32)}
+	if _, err := conn.Write(request.Append(nil)); err != nil {
+		t.Fatal(err)
+	}
+	reply, err := iwarp.ReadStartup(conn, true)
+	if err != nil || !reply.Rejected || !bytes.Equal(reply.PrivateData, wire.ErrIRD.PrivateData()) {
+		t.Errorf("%+v, %v", reply, err)
+	}
+	tg.awaitLog(t, "serves no RDMA READs")
+}
+
+// A host sends a command for each response at once, and its confirmations come late.
+func TestEveryResponseLeavesAReceiveForTheNextCommand(t *testing.T) {
+	const depth = 4
+	q := &queue{request: wire.QueueRequest{Depth: depth}, slots: make([]slot, slotsPerCommand*depth)}
+	for i := range q.slots {
+		q.answered.Push(&q.slots[i])
+	}
+	if q.postResponses(); len(q.sends) != depth {
+		t.Fatalf("%d responses were sent, with receives for %d more commands", len(q.sends), depth)
+	}
+	q.unconfirmed--
+	if q.postResponses(); len(q.sends) != depth+1 {
+		t.Errorf("one confirmation released %d responses", len(q.sends)-depth)
 	}
 }
 

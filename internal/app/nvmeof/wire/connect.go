@@ -19,6 +19,7 @@ const (
 	ErrQueueID    RejectionError = 0x03
 	ErrDepth      RejectionError = 0x04
 	ErrResources  RejectionError = 0x06
+	ErrIRD        RejectionError = 0x07
 	ErrController RejectionError = 0x09
 )
 
