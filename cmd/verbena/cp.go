@@ -43,7 +43,7 @@ and on the disk. To resume a copy, run it again.`,
 	flags.StringVar(&opts.RemoteVerbena, "remote-verbena", "verbena", "the `PATH` of verbena at the far end")
 	flags.StringVar(&opts.Via, "via", "", "send the data to the far end's `ADDR`, when ssh uses another link")
 	flags.Uint16Var(&opts.Port, "port", 0,
-		fmt.Sprintf("the far end's data `PORT` (default: the first free one of %d to %d)", firewall.FirstCopyPort, firewall.LastCopyPort))
+		fmt.Sprintf("the far end's data `PORT`, for TCP and UDP (default: the first free one of %d to %d)", firewall.FirstCopyPort, firewall.LastCopyPort))
 	flags.BoolVar(&opts.NoEncrypt, "no-encrypt", false, "on a trusted network: authenticate the data, but leave it readable")
 	quiet := flags.BoolP("quiet", "q", false, "print only warnings and errors")
 	asJSON := flags.Bool("json", false, "print only a summary, as JSON")

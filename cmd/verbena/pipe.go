@@ -98,7 +98,11 @@ func connectPipe(cmd *cobra.Command, cfg verbena.Config, f *pipeFlags, args []st
 			return nil, usageError{err}
 		}
 		ch, err := channel.Dial(cmd.Context(), cfg, args[0], f.options(key))
-		if errors.Is(err, verbena.ErrRefused) {
+		switch refused := errors.Is(err, verbena.ErrRefused); {
+		case refused && cfg.Wire == verbena.WireIWARP:
+			err = fmt.Errorf("nothing is listening for iWARP on TCP at %s; start 'verbena pipe --listen' there first, "+
+				"check the port, or leave out --wire", args[0])
+		case refused:
 			err = fmt.Errorf("nothing is listening at %s; start 'verbena pipe --listen' there first, or check the port", args[0])
 		}
 		return ch, err

@@ -75,7 +75,9 @@ type Listener struct {
 }
 
 // Listen listens at [HOST][:PORT]. It tells cfg.Warn of the first stranger.
+// It takes the TCP port of that number too, so that a firewall can let iWARP in.
 func Listen(cfg verbena.Config, address string, opts Options) (*Listener, error) {
+	cfg.ListenTCP = true
 	l := &Listener{opts: opts}
 	var once sync.Once
 	l.stranger = func(from netip.AddrPort, why error) {

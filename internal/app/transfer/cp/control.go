@@ -41,6 +41,9 @@ type request struct {
 	Provider  verbena.Provider `json:"provider"`
 	Wire      verbena.Wire     `json:"wire"`
 	Timeout   time.Duration    `json:"timeout_ns"`
+	// OrIWARP widens the direct wire to auto without RoCE. A far end of the first release
+	// ignores it, and so stays off UDP 4791 too.
+	OrIWARP bool `json:"or_iwarp,omitzero"`
 }
 
 func (r request) channelOptions() channel.Options {

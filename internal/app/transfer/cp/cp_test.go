@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/transfer/channel"
 )
 
@@ -112,6 +113,20 @@ func TestTheSecondAddressIsTriedWhenTheFirstIsSilentOrFails(t *testing.T) {
 				t.Errorf("%s: got %v, %v", hosts, ch, err)
 			}
 		})
+	}
+}
+
+func TestNeededPorts(t *testing.T) {
+	for want, cfg := range map[string]verbena.Config{
+		"UDP and TCP 9":                      {NoRoCE: true},
+		"UDP and TCP 9 (for RoCE, UDP 4791)": {},
+		"UDP 9 (for RoCE, UDP 4791)":         {Wire: verbena.WireRoCE},
+		"UDP 9":                              {Wire: verbena.WireDirect},
+		"TCP 9":                              {Wire: verbena.WireIWARP},
+	} {
+		if got := neededPorts(cfg, 9); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }
 

@@ -30,7 +30,8 @@ func candidates(host string, listening report, via string) []string {
 
 func dial(ctx context.Context, host string, listening report, opts Options, protection channel.Options) (*channel.Channel, error) {
 	// The far end is known to listen, so silence is judged sooner than usual: after 4 s of the default 10.
-	patience := opts.Config.PeerTimeout * 2 / 5
+	// A short timeout is left whole, as the dial may spend part of it on a TCP port that is blocked.
+	patience := max(opts.Config.PeerTimeout*2/5, min(opts.Config.PeerTimeout, time.Second))
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	hosts := candidates(host, listening, opts.Via)
@@ -48,12 +49,23 @@ func dial(ctx context.Context, host string, listening report, opts Options, prot
 	case !errors.Is(err, verbena.ErrTimeout):
 		return nil, fmt.Errorf("data port %d: %w", listening.Port, err)
 	}
-	ports := fmt.Sprint("UDP ", listening.Port)
-	if opts.Config.Wire != verbena.WireDirect {
-		ports += " (for RDMA devices, UDP 4791)"
-	}
 	return nil, fmt.Errorf("ssh works, but data port %d of %s %s; let %s through its firewall, "+
-		"or name an open port with --port or another address with --via", listening.Port, hosts[0], what, ports)
+		"or name an open port with --port or another address with --via", listening.Port, hosts[0], what, neededPorts(opts.Config, listening.Port))
+}
+
+// neededPorts names what the far end's firewall should let in.
+func neededPorts(cfg verbena.Config, port uint16) string {
+	ports := fmt.Sprint("UDP and TCP ", port)
+	switch {
+	case cfg.Wire == verbena.WireIWARP:
+		return fmt.Sprint("TCP ", port)
+	case cfg.Wire == verbena.WireDirect, cfg.Wire == verbena.WireRoCE, cfg.Tap != nil:
+		ports = fmt.Sprint("UDP ", port)
+	}
+	if cfg.Wire != verbena.WireDirect && !cfg.NoRoCE {
+		ports += " (for RoCE, UDP 4791)"
+	}
+	return ports
 }
 
 // dialFirst returns the first channel to come up, or else the first host's error.

@@ -101,6 +101,9 @@ func (r request) work() (work, error) {
 
 func (r request) listen(warn func(string)) (ln *channel.Listener, err error) {
 	cfg := verbena.Config{Provider: r.Provider, Wire: r.Wire, PeerTimeout: r.Timeout, Warn: warn}
+	if r.OrIWARP {
+		cfg.Provider, cfg.Wire, cfg.NoRoCE = verbena.ProviderSoft, verbena.WireAuto, true
+	}
 	if r.Port != 0 {
 		return channel.Listen(cfg, fmt.Sprint(":", r.Port), r.channelOptions())
 	}

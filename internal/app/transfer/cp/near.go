@@ -90,7 +90,7 @@ func (o Options) withDefaults() Options {
 	o.RemoteVerbena = cmp.Or(o.RemoteVerbena, "verbena")
 	// Only an RDMA device needs the far end on UDP 4791, which one process at a time can have.
 	if cfg := &o.Config; cmp.Or(cfg.Wire, verbena.WireAuto) == verbena.WireAuto && !mayUseDevice(*cfg) {
-		cfg.Wire = verbena.WireDirect
+		cfg.NoRoCE = true
 	}
 	return o
 }
@@ -110,6 +110,9 @@ func divide(plan Plan, opts Options) (w work, req request, err error) {
 		Send: !plan.Upload, Recursive: opts.Recursive, Measure: opts.Measure,
 		Key: channel.NewKey(), NoEncrypt: opts.NoEncrypt, Port: opts.Port,
 		Provider: opts.Config.Provider, Wire: opts.Config.Wire, Timeout: opts.Config.PeerTimeout,
+	}
+	if opts.Config.NoRoCE && cmp.Or(req.Wire, verbena.WireAuto) == verbena.WireAuto {
+		req.Wire, req.OrIWARP = verbena.WireDirect, true
 	}
 	if plan.Upload {
 		req.Paths = [][]byte{[]byte(plan.Destination)}
