@@ -1,7 +1,7 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -40,9 +40,12 @@ memory. The time includes the copy or flush that each message needs there.
 --op register times a write from memory that was registered once, against one
 that registers its memory, and one that also allocates it.
 
+Between two soft ends the wire is iwarp, on TCP. --mtu, --dcqcn, --cc, --timeline
+and --pcap are about the UDP wires, and so pick one of those.
+
 The last lines explain the best bandwidth: the limit that the link's rate and the
-MTU set, CPU use and loss at both ends, and the one setting that would help, if
-the evidence points to one.`,
+headers set, CPU use and loss at both ends, and the one setting that would help,
+if the evidence points to one.`,
 		Example: `  verbena bench
   verbena bench pc2 --op write -s 1M -D 10 --min-gbps 9
   verbena bench pc2 --op send --mode lat -a --json
@@ -75,27 +78,32 @@ the evidence points to one.`,
 		if err != nil {
 			return err
 		}
+		for _, name := range []string{"mtu", "dcqcn", "cc"} {
+			if conn.wire == verbena.WireIWARP && cmd.Flags().Changed(name) {
+				return usageErrorf("--%s needs a UDP wire: iwarp runs on TCP, which has no RDMA MTU and no DCQCN", name)
+			}
+		}
 		return conn.withConfig(cmd, func(cfg verbena.Config) error {
 			cfg.MTU, cfg.TrafficClass, cfg.DCQCN = flags.mtu, uint8(flags.congestion.tos), flags.congestion.dcqcn()
-			return withBenchServer(cmd.Context(), cfg, opts, args, func(address string) error {
-				return runBench(cmd, bench.Client{Config: cfg, Address: address, Options: opts}, flags)
-			})
+			// These two ask about DCQCN without changing it. Any MTU keeps auto on UDP, and the largest caps nothing.
+			if cfg.Wire == verbena.WireAuto && (opts.Timeline || cmd.Flags().Changed("dcqcn")) {
+				cfg.MTU = cmp.Or(cfg.MTU, 4096)
+			}
+			client := bench.Client{Config: cfg, Options: opts}
+			if len(args) > 0 {
+				client.Address = args[0]
+				return runBench(cmd, client, flags)
+			}
+			server, err := bench.StartLocalServer(cmd.Context(), cfg, opts)
+			if err != nil {
+				return err
+			}
+			defer server.Close()
+			client.Address, client.Config.Wire = server.Addr.String(), server.Wire
+			return runBench(cmd, client, flags)
 		})
 	}
 	return cmd
-}
-
-// withBenchServer calls run with the host that args name, or else with a server of our own.
-func withBenchServer(ctx context.Context, cfg verbena.Config, opts bench.Options, args []string, run func(address string) error) error {
-	if len(args) > 0 {
-		return run(args[0])
-	}
-	server, err := bench.StartLocalServer(ctx, cfg, opts)
-	if err != nil {
-		return err
-	}
-	defer server.Close()
-	return run(server.Addr.String())
 }
 
 func runBench(cmd *cobra.Command, client bench.Client, flags *benchFlags) error {

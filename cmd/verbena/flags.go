@@ -59,15 +59,19 @@ type connFlags struct {
 }
 
 func addConnFlags(cmd *cobra.Command) *connFlags {
+	return addConnFlagsWithWires(cmd, "iwarp is standard, on TCP; roce is standard, on UDP 4791;\ndirect is on UDP, and needs Verbena at both ends",
+		verbena.WireAuto, verbena.WireIWARP, verbena.WireRoCE, verbena.WireDirect)
+}
+
+func addConnFlagsWithWires(cmd *cobra.Command, wireUsage string, wires ...verbena.Wire) *connFlags {
 	f := &connFlags{timeout: seconds(defaultTimeout)}
-	addChoiceFlag(cmd, &f.provider, "provider", "soft is RDMA on UDP sockets; verbs is RDMA devices",
+	addChoiceFlag(cmd, &f.provider, "provider", "soft is RDMA on ordinary sockets; verbs is RDMA devices",
 		verbena.ProviderAuto, verbena.ProviderSoft, verbena.ProviderVerbs)
 	cmd.Flags().StringVarP(&f.device, "device", "d", "", "use the RDMA device `DEV[:PORT]`, even if it has no IP address")
-	addChoiceFlag(cmd, &f.wire, "wire", "roce is standard, on UDP 4791; direct needs Verbena at both ends",
-		verbena.WireAuto, verbena.WireIWARP, verbena.WireRoCE, verbena.WireDirect)
+	addChoiceFlag(cmd, &f.wire, "wire", wireUsage, wires...)
 	cmd.Flags().Var(&f.timeout, "timeout", "give up on a peer that is silent for this long")
-	cmd.Flags().Var((*pathFlag)(&f.pcap), "pcap", fmt.Sprintf("write the soft provider's packets to `FILE` for Wireshark; on wire direct,\n"+
-		"use Decode As InfiniBand, or tshark -d udp.port==%d,infiniband", verbena.DefaultPort))
+	cmd.Flags().Var((*pathFlag)(&f.pcap), "pcap", fmt.Sprintf("write the soft provider's packets to `FILE` for Wireshark; this picks a UDP wire;\n"+
+		"on direct, use Decode As InfiniBand, or tshark -d udp.port==%d,infiniband", verbena.DefaultPort))
 	return f
 }
 
@@ -87,10 +91,12 @@ func (f *connFlags) withConfig(cmd *cobra.Command, run func(verbena.Config) erro
 		return usageErrorf("--timeout must be at least %v", minTimeout)
 	case f.device != "" && f.provider == verbena.ProviderSoft:
 		return usageErrorf("--device needs the verbs provider, not soft")
-	case onDevice && f.wire == verbena.WireDirect:
-		return usageErrorf("--wire direct needs the soft provider, not an RDMA device")
+	case onDevice && (f.wire == verbena.WireDirect || f.wire == verbena.WireIWARP):
+		return usageErrorf("--wire %s needs the soft provider, not an RDMA device", f.wire)
 	case f.pcap == "":
 		return run(cfg)
+	case f.wire == verbena.WireIWARP:
+		return usageErrorf("--pcap needs a UDP wire: on iwarp the kernel makes the packets, so capture them with tcpdump")
 	case onDevice:
 		return usageErrorf("--pcap needs the soft provider: a device's packets do not pass through this program")
 	}

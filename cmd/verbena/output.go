@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/report"
 	"github.com/verbena-rdma/verbena/internal/app/termtext"
 )
 
@@ -27,12 +28,8 @@ func (c *checkedWriter) Write(p []byte) (n int, _ error) {
 
 // printConnection prints a command's first line: whom it reached, and how.
 func printConnection(w io.Writer, info verbena.Info) {
-	wire := ""
-	if info.Wire != "" {
-		wire = fmt.Sprintf(", wire %s", info.Wire)
-	}
-	fmt.Fprintf(w, "connected to %s: provider %s, device %s%s, MTU %d\n",
-		info.RemoteAddr, info.Provider, termtext.Escape(info.Device), wire, info.MTU)
+	fmt.Fprintf(w, "connected to %s: provider %s, device %s, %s\n",
+		info.RemoteAddr, info.Provider, termtext.Escape(info.Device), report.NewConnection("", info).DescribeWire())
 }
 
 func warn(cmd *cobra.Command, message string) {

@@ -26,7 +26,8 @@ func newServeCommand() *cobra.Command {
 		Short: "Answer ping, bench, doctor, mesh and rping clients",
 		Long: fmt.Sprintf(`Answer 'verbena ping', 'verbena bench', 'verbena doctor peer' and rdma-core's
 'rping -c', many at once, until interrupted. The clients choose everything. A
-firewall must let in UDP %d, UDP 4791 and TCP %[1]d.
+firewall should let in TCP %d for iWARP, UDP %[1]d for the direct wire, and
+UDP 4791 for RoCE.
 
 RDMA has no authentication, so only loopback, private and on-link addresses are
 served unless --allow names others. A request above a limit is refused, and the

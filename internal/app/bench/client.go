@@ -33,6 +33,8 @@ type Client struct {
 	session   *clientSession      // nil unless the run needs one
 	gpu       *openGPU            // nil unless the client uses one
 	intercept func(poster) poster // for tests
+
+	idleRoundTrip time.Duration // the kernel's least on a new iwarp connection, or 0
 }
 
 // An Outcome is what a run measured, and how it reached the server.
@@ -116,6 +118,13 @@ func (c *Client) connectAndMeasure(ctx context.Context, r request, outcome *Outc
 		if c.OnConnect != nil {
 			c.OnConnect(outcome.Info)
 		}
+	}
+	if n := g.countOffWire(outcome.Info.Wire); n > 0 {
+		c.warn(fmt.Sprintf("%d of %d connections for %v fell back from iwarp to UDP; name one wire with --wire", n, len(g.flows), r.op))
+	}
+	// Later, TCP's estimate includes the queue that the measurement makes.
+	if trip := g.flows[0].conn.Stats().RoundTrip; trip > 0 {
+		c.idleRoundTrip = min(cmp.Or(c.idleRoundTrip, trip), trip)
 	}
 	if c.intercept != nil {
 		for _, f := range g.flows {

@@ -24,6 +24,10 @@ func describeEnd(info verbena.Info) explain.End {
 		return end
 	}
 	end.LinkGbps = host.Live().InterfaceGbps(iface.Name, iface.Index)
+	if info.Wire == verbena.WireIWARP {
+		end.SlowsAtLoss = tcpSlowsAtLoss()
+		return end
+	}
 	end.OffloadOff = end.LinkGbps > 0 && host.OffloadOff(iface.Name) // a virtual link passes trains whole
 	override := os.Getenv("VERBENA_UDP")
 	if !strings.Contains(override, "buffer=") { // or the system's limit is not what binds
@@ -32,6 +36,13 @@ func describeEnd(info verbena.Info) explain.End {
 	end.OffloadUnused = strings.Contains(override, "nog") || strings.Contains(override, "portable") // nogso, nogro
 	end.CountsDrops = runtime.GOOS == "linux"
 	return end
+}
+
+// tcpSlowsAtLoss reports whether the system's congestion control is known to be CUBIC or Reno.
+func tcpSlowsAtLoss() bool {
+	text, _ := os.ReadFile("/proc/sys/net/ipv4/tcp_congestion_control")
+	name := strings.TrimSpace(string(text))
+	return name == "cubic" || name == "reno"
 }
 
 // interfaceWith returns the interface that has addr, or the zero value.
@@ -74,12 +85,13 @@ type wireEnd struct {
 	Interface                              [16]byte
 	InterfaceMTU, LinkMbps, Buffer         uint32
 	OffloadOff, OffloadUnused, CountsDrops bool
+	SlowsAtLoss                            bool // in what the first release pads with zeros
 }
 
 func appendEnd(reply []byte, end explain.End) ([]byte, error) {
 	w := wireEnd{
 		InterfaceMTU: uint32(end.InterfaceMTU), LinkMbps: uint32(end.LinkGbps * 1000), Buffer: uint32(end.Buffer),
-		OffloadOff: end.OffloadOff, OffloadUnused: end.OffloadUnused, CountsDrops: end.CountsDrops,
+		OffloadOff: end.OffloadOff, OffloadUnused: end.OffloadUnused, CountsDrops: end.CountsDrops, SlowsAtLoss: end.SlowsAtLoss,
 	}
 	copy(w.Interface[:], end.Interface)
 	return binary.Append(reply, binary.BigEndian, w)
@@ -93,6 +105,6 @@ func parseEnd(reply []byte) explain.End {
 	return explain.End{
 		Interface: string(bytes.TrimRight(w.Interface[:], "\x00")), InterfaceMTU: int(w.InterfaceMTU),
 		LinkGbps: float64(w.LinkMbps) / 1000, Buffer: int(w.Buffer),
-		OffloadOff: w.OffloadOff, OffloadUnused: w.OffloadUnused, CountsDrops: w.CountsDrops,
+		OffloadOff: w.OffloadOff, OffloadUnused: w.OffloadUnused, CountsDrops: w.CountsDrops, SlowsAtLoss: w.SlowsAtLoss,
 	}
 }

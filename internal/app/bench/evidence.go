@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/verbena-rdma/verbena"
@@ -88,12 +89,14 @@ func (c *Client) explain(o Outcome) *explain.Explanation {
 func (c *Client) path(o Outcome, serverEnd explain.End) explain.Path {
 	info := o.Info
 	soft, peer := info.Provider == verbena.ProviderSoft, info.RemoteAddr.Addr().Unmap()
+	iwarp := info.Wire == verbena.WireIWARP
 	return explain.Path{
 		Soft:       soft,
-		SoftServer: soft && (info.Wire == verbena.WireDirect || serverEnd.CountsDrops), // a card does neither
+		SoftServer: soft && (info.Wire == verbena.WireDirect || iwarp && info.WaitsForReceiver || serverEnd.CountsDrops), // a card does none
+		IWARP:      iwarp, TCPRoundTrip: c.idleRoundTrip,
 		Loopback:   peer.IsLoopback() || peer == info.LocalAddr.Addr().Unmap(),
 		InfiniBand: !soft && info.LinkLayer == "InfiniBand", IPv6: peer.Is6(),
-		MTU: info.MTU, MTUCapped: c.Config.MTU == info.MTU, RoundTrip: shortestRoundTrip(o.Results, info.MTU),
+		MTU: info.MTU, MTUCapped: c.Config.MTU == info.MTU, RoundTrip: cmp.Or(shortestRoundTrip(o.Results, info.MTU), c.idleRoundTrip),
 	}
 }
 

@@ -67,9 +67,22 @@ func (g *group) dialAll(ctx context.Context, cfg verbena.Config, address string)
 	return cmp.Or(dials.Wait(), ctx.Err())
 }
 
+// countOffWire returns how many connections are not on that wire.
+func (g *group) countOffWire(wire verbena.Wire) (n int) {
+	for _, f := range g.flows {
+		if f.conn.Info().Wire != wire {
+			n++
+		}
+	}
+	return n
+}
+
 // samePath makes further dials go the way of the first, which is the one reported.
+// If auto chose iwarp it stays, since WireIWARP would miss a port that the server offers.
 func samePath(cfg verbena.Config, first verbena.Info) (verbena.Config, string) {
-	cfg.Provider, cfg.Wire = first.Provider, first.Wire
+	if cfg.Provider = first.Provider; first.Wire != verbena.WireIWARP {
+		cfg.Wire = first.Wire
+	}
 	return cfg, first.RemoteAddr.String()
 }
 

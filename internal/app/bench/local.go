@@ -27,6 +27,7 @@ const (
 // It also exits by itself when this process dies, since its standard input closes.
 type LocalServer struct {
 	Addr netip.AddrPort
+	Wire verbena.Wire // to dial it with
 
 	cmd    *exec.Cmd
 	quit   context.CancelFunc
@@ -43,6 +44,7 @@ func StartLocalServer(ctx context.Context, cfg verbena.Config, opts Options) (*L
 	if err != nil {
 		return nil, fmt.Errorf("start a local server: %w", err)
 	}
+	s.Wire = localWire(cfg)
 	return s, nil
 }
 
@@ -72,15 +74,22 @@ func startLocalServer(ctx context.Context, args []string) (*LocalServer, error) 
 	return nil, cmp.Or(starting.Err(), errors.New(cmp.Or(said, s.cmd.ProcessState.String())))
 }
 
-func localArgs(cfg verbena.Config) []string {
-	// Nobody else dials this server, so it leaves UDP 4791 alone unless that is the point.
-	wire := cmp.Or(cfg.Wire, verbena.WireAuto)
-	if wire == verbena.WireAuto && cfg.Provider != verbena.ProviderVerbs && cfg.Device == "" {
-		wire = verbena.WireDirect
+// localWire chooses as auto would. Nobody else dials this server, so it leaves UDP 4791 alone
+// unless that is the point.
+func localWire(cfg verbena.Config) verbena.Wire {
+	switch wire := cmp.Or(cfg.Wire, verbena.WireAuto); {
+	case wire != verbena.WireAuto, cfg.Provider == verbena.ProviderVerbs, cfg.Device != "":
+		return wire
+	case cfg.MTU != 0, cfg.Tap != nil, cfg.DCQCN.Off, len(cfg.DCQCN.Params) > 0:
+		return verbena.WireDirect
 	}
+	return verbena.WireIWARP
+}
+
+func localArgs(cfg verbena.Config) []string {
 	return []string{
 		"serve", "--listen", "127.0.0.1:0", "--quiet", "--exit-with-stdin",
-		"--provider", string(cmp.Or(cfg.Provider, verbena.ProviderAuto)), "--wire", string(wire),
+		"--provider", string(cmp.Or(cfg.Provider, verbena.ProviderAuto)), "--wire", string(localWire(cfg)),
 		"--device", cfg.Device, "--timeout", peerTimeout(cfg).String(),
 	}
 }

@@ -12,9 +12,9 @@ func collectEngine(out sink) {
 		return // so nothing uses it
 	}
 	totals := engine.Totals()
-	out.counter("engine_sent_packets", "Packets that the soft engine's connections sent.", totals.PacketsSent, nil)
-	out.counter("engine_received_packets", "Packets that the soft engine's connections received.", totals.PacketsReceived, nil)
-	out.counter("engine_retransmitted_packets", "Packets sent, or asked for, a second time.", totals.Retransmits, nil)
+	out.counter("engine_sent_packets", "Packets that the soft engine's connections sent. On iwarp these are frames.", totals.PacketsSent, nil)
+	out.counter("engine_received_packets", "Packets that the soft engine's connections received. On iwarp these are frames.", totals.PacketsReceived, nil)
+	out.counter("engine_retransmitted_packets", "Packets sent, or asked for, a second time. On iwarp these are TCP segments.", totals.Retransmits, nil)
 	out.counter("engine_timeouts", "Times that an acknowledgement was overdue.", totals.Timeouts, nil)
 	out.counter("engine_receiver_not_ready", "Times that a peer had no receive posted.", totals.NotReady, nil)
 	out.counter("engine_rate_cuts", "Times that DCQCN lowered a connection's rate.", totals.RateCuts, nil)

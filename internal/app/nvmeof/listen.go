@@ -28,7 +28,15 @@ func resolve(ctx context.Context, address string) (netip.AddrPort, error) {
 	return a.ResolveLocal(ctx)
 }
 
-// listen speaks standard RoCE only, since every initiator does.
+// standardWire is RoCE unless iWARP is asked for. No initiator has the direct wire, and by
+// default a target takes no TCP port, since NVMe over TCP has the same number.
+func standardWire(asked verbena.Wire) verbena.Wire {
+	if asked == verbena.WireIWARP {
+		return asked
+	}
+	return verbena.WireRoCE
+}
+
 func listen(cfg verbena.Config, addr netip.AddrPort) (provider.Listener, error) {
 	if cfg.Device != "" {
 		cfg.Provider = verbena.ProviderVerbs
@@ -37,13 +45,13 @@ func listen(cfg verbena.Config, addr netip.AddrPort) (provider.Listener, error) 
 	if err != nil {
 		return nil, err
 	}
-	opts := provider.Options{Device: cfg.Device, Wire: provider.WireRoCE, PeerTimeout: cfg.PeerTimeout, Tap: cfg.Tap, Warn: cfg.Warn}
+	opts := provider.Options{Device: cfg.Device, Wire: provider.Wire(cfg.Wire), PeerTimeout: cfg.PeerTimeout, Tap: cfg.Tap, Warn: cfg.Warn}
 	ln, err := p.Listen(addr, opts)
 	if err != nil {
 		return nil, explainListen(addr, err)
 	}
-	// The soft provider settles for either IP version, but hosts expect IPv4.
-	if addr.Addr() == netip.IPv6Unspecified() && slices.Contains(ln.Providers(), string(verbena.ProviderSoft)) {
+	// On UDP the soft provider settles for either IP version, but hosts expect IPv4.
+	if cfg.Wire == verbena.WireRoCE && addr.Addr() == netip.IPv6Unspecified() && slices.Contains(ln.Providers(), string(verbena.ProviderSoft)) {
 		if err := probeIPv4(opts); err != nil {
 			_ = ln.Close()
 			return nil, explainListen(addr, err)
@@ -67,7 +75,7 @@ func probeIPv4(opts provider.Options) error {
 // explainListen replaces the advice to use the direct wire form, which no initiator has.
 func explainListen(addr netip.AddrPort, err error) error {
 	if cause := errors.Unwrap(err); errors.Is(cause, provider.ErrAddrInUse) && strings.Contains(cause.Error(), "UDP port 4791") {
-		err = fmt.Errorf("%w; RoCE has no other port, so stop that, or --listen on an address where it is free", cause)
+		err = fmt.Errorf("%w; RoCE has no other port, so stop that, or --listen on an address where it is free, or use --wire iwarp", cause)
 	}
 	return fmt.Errorf("listen on %v: %w", addr, err)
 }

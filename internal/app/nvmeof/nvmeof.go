@@ -60,11 +60,12 @@ type Target struct {
 	opts     Options
 	disks    store.Disks
 	listener provider.Listener
+	wire     verbena.Wire
 	ioQueues int
 }
 
-// Listen opens the disks and listens. Of cfg it uses Provider, Device, PeerTimeout, Tap
-// and Warn, and none has a default. The caller must go on to Serve.
+// Listen opens the disks and listens. Of cfg it uses Provider, Device, Wire, PeerTimeout,
+// Tap and Warn, and only Wire has a default. The caller must go on to Serve.
 func Listen(ctx context.Context, cfg verbena.Config, opts Options) (*Target, error) {
 	if err := opts.check(); err != nil {
 		return nil, err
@@ -73,7 +74,8 @@ func Listen(ctx context.Context, cfg verbena.Config, opts Options) (*Target, err
 	if err != nil {
 		return nil, err
 	}
-	t := &Target{opts: opts, ioQueues: controller.MaxIOQueues}
+	cfg.Wire = standardWire(cfg.Wire)
+	t := &Target{opts: opts, wire: cfg.Wire, ioQueues: controller.MaxIOQueues}
 	if t.disks, err = store.Open(opts.Paths, store.Options{Size: opts.Size, ReadOnly: opts.ReadOnly, Raw: opts.Raw, Warn: cfg.Warn}); err != nil {
 		return nil, err
 	}
@@ -91,6 +93,14 @@ func (t *Target) Addr() netip.AddrPort { return t.listener.Addr() }
 
 // Providers names those that it listens on.
 func (t *Target) Providers() string { return strings.Join(t.listener.Providers(), " and ") }
+
+// Wire is the soft provider's, or empty if the target listens on devices only.
+func (t *Target) Wire() verbena.Wire {
+	if !slices.Contains(t.listener.Providers(), string(verbena.ProviderSoft)) {
+		return ""
+	}
+	return t.wire
+}
 
 // Disks are the namespaces, from 1.
 func (t *Target) Disks() store.Disks { return t.disks }

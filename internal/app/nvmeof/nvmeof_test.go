@@ -42,7 +42,7 @@ func TestRecipe(t *testing.T) {
 		local = append(local, netip.MustParsePrefix(text))
 	}
 	addrs := rankAddresses(local, []netip.Addr{local[2].Addr()}, []netip.Prefix{netip.MustParsePrefix("192.168.1.9/32")})
-	got := strings.Join(recipe(addrs, 9, "nqn.a;b", "nqn.host")[2:], "\n")
+	got := strings.Join(recipe("roce", addrs, 9, "nqn.a;b", "nqn.host")[2:], "\n")
 	const want = "nvme connect -t rdma -a 192.168.1.5 -s 9 -n 'nqn.a;b' -q nqn.host\n" +
 		"# other addresses of this machine: 10.0.0.1 172.17.0.1 fd00::1"
 	if got != want {

@@ -9,6 +9,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/provider/ibv"
 )
 
@@ -22,17 +23,21 @@ func (t *Target) Recipe() []string {
 	if allow := t.opts.Allow; len(allow.names) == 1 && len(allow.networks) == 0 {
 		hostNQN = allow.names[0]
 	}
-	return recipe(addrs, t.Addr().Port(), t.NQN(), hostNQN)
+	return recipe(t.wire, addrs, t.Addr().Port(), t.NQN(), hostNQN)
 }
 
-func recipe(addrs []netip.Addr, port uint16, nqn, hostNQN string) []string {
+func recipe(wire verbena.Wire, addrs []netip.Addr, port uint16, nqn, hostNQN string) []string {
 	addr := addrs[0].WithZone("")
 	connect := fmt.Sprintf("nvme connect -t rdma -a %v -s %d -n %s", addr, port, quote(nqn))
 	if hostNQN != "" {
 		connect += " -q " + quote(hostNQN)
 	}
+	addDevice := "rdma link | grep -q ACTIVE || rdma link add rxe0 type rxe"
+	if wire == verbena.WireIWARP { // RNIC is the node type of every iWARP device
+		addDevice = "grep -qs RNIC /sys/class/infiniband/*/node_type || rdma link add siw0 type siw"
+	}
 	lines := []string{
-		fmt.Sprintf(`rdma link | grep -q ACTIVE || rdma link add rxe0 type rxe netdev "$(ip route get %v | sed -n 's/.* dev \([^ ]*\).*/\1/p')"`, addr),
+		fmt.Sprintf(`%s netdev "$(ip route get %v | sed -n 's/.* dev \([^ ]*\).*/\1/p')"`, addDevice, addr),
 		"modprobe nvme-rdma",
 		connect,
 	}

@@ -1,6 +1,10 @@
 package report
 
-import "github.com/verbena-rdma/verbena"
+import (
+	"fmt"
+
+	"github.com/verbena-rdma/verbena"
+)
 
 // A Connection opens the --json of a command that uses one connection.
 type Connection struct {
@@ -23,4 +27,18 @@ func NewConnection(version string, info verbena.Info) Connection {
 		c.Wire = &info.Wire
 	}
 	return c
+}
+
+// OnIWARP reports whether the connection is on the soft provider's iwarp wire.
+func (c Connection) OnIWARP() bool { return c.Wire != nil && *c.Wire == verbena.WireIWARP }
+
+// DescribeWire gives the wire and the RDMA MTU, as far as the connection has them.
+func (c Connection) DescribeWire() string {
+	switch {
+	case c.Wire == nil:
+		return fmt.Sprintf("MTU %d", c.MTU)
+	case c.OnIWARP():
+		return "wire iwarp"
+	}
+	return fmt.Sprintf("wire %s, MTU %d", *c.Wire, c.MTU)
 }

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,8 +75,8 @@ func (s *Server) attend(c *client) {
 	c.account.close()
 
 	info := c.conn.Info()
-	s.visits.Print(fmt.Sprintf("%s %s (%s, MTU %d) for %v: %s", info.RemoteAddr, c.protocol,
-		describePath(info), info.MTU, time.Since(began).Round(time.Millisecond), outcome))
+	s.visits.Print(fmt.Sprintf("%s %s (%s) for %v: %s", info.RemoteAddr, c.protocol,
+		describePath(info), time.Since(began).Round(time.Millisecond), outcome))
 }
 
 // contain keeps a bug that one client finds from ending everyone's server.
@@ -89,10 +90,10 @@ func contain(f func() error) (err error) {
 }
 
 func describePath(info verbena.Info) string {
-	if info.Wire == "" {
-		return fmt.Sprintf("%s, %s", info.Provider, info.Device)
+	if info.Wire == verbena.WireIWARP { // which has no RDMA MTU
+		return fmt.Sprintf("%s, %s", info.Provider, info.Wire)
 	}
-	return fmt.Sprintf("%s, %s", info.Provider, info.Wire)
+	return fmt.Sprintf("%s, %s, MTU %d", info.Provider, cmp.Or(string(info.Wire), info.Device), info.MTU)
 }
 
 func describeEnd(err error) string {

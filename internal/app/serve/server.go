@@ -102,12 +102,24 @@ func newServer(opts Options) *Server {
 func (s *Server) listen(cfg verbena.Config, address string) (err error) {
 	s.warnings = termtext.NewThrottle("warnings", cfg.Warn)
 	cfg.Warn, cfg.Setup = s.warnings.Print, s.setup
-	cfg.SendDepth, cfg.RecvDepth, cfg.ListenTCP = sendDepth, recvDepth, true
+	cfg.SendDepth, cfg.RecvDepth = sendDepth, recvDepth
 	s.cfg = cfg
 	s.doctor.Machine, s.doctor.Device = host.Live(), cfg.Device
+
+	// Only this listener takes the TCP port, and not those that the services make from cfg.
+	// If the port is taken, its warning becomes part of ours.
+	own, alsoLost := cfg, ""
+	own.ListenTCP = true
+	own.Warn = func(message string) {
+		if strings.HasPrefix(message, "iWARP devices cannot reach") {
+			alsoLost = "iWARP devices, '--wire iwarp', "
+		} else {
+			cfg.Warn(message)
+		}
+	}
 	const triesForAnyPort = 8 // one that is free for RDMA may be taken for TCP
 	for tries := 1; ; tries++ {
-		if s.listener, err = cfg.Listen(address); err != nil {
+		if s.listener, err = own.Listen(address); err != nil {
 			return err
 		}
 		s.mesh.Config, s.mesh.Machine, s.mesh.Addr = cfg, host.Live(), s.Addr()
@@ -118,8 +130,8 @@ func (s *Server) listen(cfg verbena.Config, address string) (err error) {
 			return nil
 		}
 		if !strings.HasSuffix(address, ":0") || tries == triesForAnyPort {
-			cfg.Warn(fmt.Sprintf("RDMA is served, but 'verbena mesh' and 'verbena bench --tcp' cannot reach this server, and 'verbena doctor peer' only by UDP: %v; "+
-				"free that port, or choose another with --listen", err))
+			cfg.Warn(fmt.Sprintf("RDMA is served, but %s'verbena mesh' and 'verbena bench --tcp' cannot reach this server, "+
+				"and 'verbena doctor peer' only by UDP: %v; free that port, or choose another with --listen", alsoLost, err))
 			return nil
 		}
 		_ = s.listener.Close()

@@ -65,8 +65,8 @@ func TestABugInATCPGreetingEndsOnlyItsClient(t *testing.T) {
 }
 
 func TestTakenTCPPortSpoilsOnlyTheBaseline(t *testing.T) {
-	var warning string
-	cfg := verbena.Config{Provider: verbena.ProviderSoft, Wire: verbena.WireDirect, Warn: func(message string) { warning = message }}
+	var warnings []string
+	cfg := verbena.Config{Provider: verbena.ProviderSoft, NoRoCE: true, Warn: func(message string) { warnings = append(warnings, message) }}
 	var s *Server
 	for tries := 0; s == nil; tries++ { // the same number may be taken for UDP
 		squatter, err := net.Listen("tcp", "127.0.0.1:0")
@@ -83,16 +83,19 @@ func TestTakenTCPPortSpoilsOnlyTheBaseline(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if !strings.Contains(warning, "--tcp") {
-		t.Errorf("the warning is %q", warning)
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "--tcp") || !strings.Contains(warnings[0], "iWARP devices") {
+		t.Errorf("the warnings are %q", warnings)
+	}
+	if s.mesh.Config.ListenTCP {
+		t.Error("a mesh's listeners would take their TCP ports")
 	}
 	var serving errgroup.Group
 	serving.Go(func() error { return s.Serve(t.Context()) })
 	t.Cleanup(func() { _ = serving.Wait() })
 
-	opts := bench.Options{Ops: []bench.Op{bench.Write}, Iters: 2, TCP: true}
+	opts := bench.Options{Ops: []bench.Op{bench.Write}, Iters: 2, TCP: true} // its second dial needs the offered port too
 	outcome, err := bench.Client{Config: cfg, Address: s.Addr().String(), Options: opts}.Run(t.Context())
-	if err != nil || len(outcome.Results) != 2 || outcome.TCPErr == nil {
+	if err != nil || outcome.Info.Wire != verbena.WireIWARP || len(outcome.Results) != 2 || outcome.TCPErr == nil {
 		t.Errorf("Run = %+v, %v", outcome, err)
 	}
 }

@@ -30,6 +30,7 @@ const (
 	// A rate within boundShare of what a window allows is held by that window.
 	boundShare = 0.7
 	busyCores  = 0.85
+	shortPath  = 2 * time.Millisecond
 
 	largestMTU    = 4096
 	roceHeaders   = 96 // what Linux leaves of an interface's MTU
@@ -46,6 +47,9 @@ var rules = []func(*Evidence) *Advice{
 	narrowBuffer, offloadOff, cappedMTU, smallFrames, fewConnections,
 }
 
+// iwarpRules leave out what only UDP has. TCP sizes its own buffers and segments.
+var iwarpRules = []func(*Evidence) *Advice{lossUnderTCP, verification, smallMessages, shallowQueue}
+
 func (e *Evidence) atLimit() bool {
 	limit := e.limitGbps()
 	return limit > 0 && e.Gbps >= healthyShare*limit
@@ -56,7 +60,11 @@ func advise(e *Evidence) *Advice {
 	if e.Gbps == 0 || e.tooShort() || e.atLimit() {
 		return nil
 	}
-	for _, rule := range rules {
+	applicable := rules
+	if e.IWARP {
+		applicable = iwarpRules
+	}
+	for _, rule := range applicable {
 		if advice := rule(e); advice != nil {
 			return advice
 		}
@@ -109,6 +117,25 @@ func lossOnPath(e *Evidence) *Advice {
 	}
 }
 
+// lossUnderTCP follows what was measured with 1% of packets lost at random. On a short path
+// direct and BBR both reach well above CUBIC, and on a long one only BBR does.
+func lossUnderTCP(e *Evidence) *Advice {
+	if e.Loopback || e.resent() < harmfulResends {
+		return nil
+	}
+	lost := fmt.Sprintf("TCP sent %.1f%% of its segments again", 100*e.resent())
+	most := max(e.Client.Retransmits, e.Server.Retransmits)
+	where, _ := e.where(func(s Side) bool { return s.SlowsAtLoss && s.Retransmits > most/2 })
+	if where == "" {
+		return &Advice{"path-loss", lost + "; look for loss on the path", "ip -s link show dev " + e.Client.device()}
+	}
+	lost += ", and its congestion control " + where + " slows down at every loss"
+	if e.RoundTrip > 0 && e.RoundTrip < shortPath {
+		return &Advice{"wire", lost + "; on a short link with random loss, the direct wire is faster, and so is BBR", "run again with --wire direct"}
+	}
+	return &Advice{"tcp-congestion-control", lost + "; BBR does not", "sudo sysctl -w net.ipv4.tcp_congestion_control=bbr"}
+}
+
 func verification(e *Evidence) *Advice {
 	if !e.Verify || !e.busy() {
 		return nil
@@ -140,7 +167,7 @@ func (e *Evidence) roundTrip() time.Duration { return e.RoundTrip.Round(time.Mic
 func shallowQueue(e *Evidence) *Advice {
 	inFlight := e.inFlight()
 	switch {
-	case e.Soft && inFlight >= largestWindow:
+	case e.Soft && !e.IWARP && inFlight >= largestWindow:
 	case e.Depth < deepestDepth && e.heldBy(inFlight):
 		return &Advice{
 			"depth", fmt.Sprintf("a depth of %d allows little more over a round trip of %v", e.Depth, e.roundTrip()),

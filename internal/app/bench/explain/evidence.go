@@ -13,11 +13,14 @@ type End struct {
 	InterfaceMTU int
 	LinkGbps     float64
 
-	// These are for the soft provider.
+	// These are for the UDP wires.
 	Buffer        int  // what the system grants of WantedBuffer
 	OffloadOff    bool // on the network card
 	OffloadUnused bool // because of VERBENA_UDP
 	CountsDrops   bool
+
+	// SlowsAtLoss is for iwarp: TCP takes every loss for congestion, as CUBIC and Reno do.
+	SlowsAtLoss bool
 }
 
 // A Load is what a measurement cost one end's process.
@@ -44,6 +47,9 @@ type Path struct {
 	MTU        int
 	MTUCapped  bool          // by the user
 	RoundTrip  time.Duration // of a small message; 0 if it was not measured
+
+	IWARP        bool          // the soft provider's wire, on which MTU means nothing
+	TCPRoundTrip time.Duration // the kernel's estimate before the load; 0 if it gives none
 }
 
 // Evidence is all that is known of one measurement.
@@ -81,7 +87,11 @@ func (e *Evidence) directions() float64 {
 
 // resent is the retransmitted packets for each packet of payload.
 func (e *Evidence) resent() float64 {
-	return (float64(e.Client.Retransmits) + float64(e.Server.Retransmits)) / max(1, float64(e.Messages)*float64(e.packets()))
+	packets := float64(e.packets())
+	if e.IWARP {
+		packets = e.segments()
+	}
+	return (float64(e.Client.Retransmits) + float64(e.Server.Retransmits)) / max(1, float64(e.Messages)*packets)
 }
 
 // where names the ends at which a condition holds, or is "" for neither. It also

@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"math"
+	"time"
 )
 
 // An Explanation is about one result. What was not measured is nil.
@@ -15,6 +16,7 @@ type Explanation struct {
 	LinkGbps  *float64 `json:"link_gbps"`
 	LimitGbps *float64 `json:"limit_gbps"`
 	Share     *float64 `json:"share_of_limit"`
+	RoundTrip *float64 `json:"round_trip_us"` // the kernel's, on iwarp
 
 	Client Usage   `json:"client"`
 	Server Usage   `json:"server"`
@@ -36,6 +38,9 @@ func (e *Evidence) Explain() *Explanation {
 		Op: e.Op, Mode: e.Mode, Size: e.Size, Loopback: e.Loopback,
 		Client: e.usage(e.Client, e.Soft), Server: e.usage(e.Server, e.SoftServer), Advice: advise(e),
 	}
+	if e.TCPRoundTrip > 0 {
+		x.RoundTrip = new(float64(e.TCPRoundTrip) / float64(time.Microsecond))
+	}
 	if link := e.linkGbps(); link > 0 {
 		x.LinkGbps = &link
 	}
@@ -53,14 +58,14 @@ func (e *Evidence) usage(s Side, soft bool) (u Usage) {
 	if soft {
 		u.Retransmits, u.RateCuts = &s.Retransmits, &s.RateCuts
 	}
-	if soft && s.CountsDrops {
+	if soft && !e.IWARP && s.CountsDrops {
 		u.SocketDrops = &s.SocketDrops
 	}
 	return u
 }
 
-// DescribeLimit says what the link allows at an MTU, or why that is unknown.
-func (x *Explanation) DescribeLimit(mtu int) string {
+// DescribeLimit says what the link allows, or why that is unknown. The framing is as "at MTU 1024".
+func (x *Explanation) DescribeLimit(framing string) string {
 	switch {
 	case x.Loopback:
 		return "unknown: both ends are on one machine, with no link between"
@@ -69,7 +74,7 @@ func (x *Explanation) DescribeLimit(mtu int) string {
 	case x.LimitGbps == nil || x.Share == nil:
 		return fmt.Sprintf("unknown: the link claims %.4g Gb/s, and carried more than that allows", *x.LinkGbps)
 	}
-	return fmt.Sprintf("%.4g Gb/s of payload on a %.4g Gb/s link at MTU %d; reached %.0f%%", *x.LimitGbps, *x.LinkGbps, mtu, 100**x.Share)
+	return fmt.Sprintf("%.4g Gb/s of payload on a %.4g Gb/s link %s; reached %.0f%%", *x.LimitGbps, *x.LinkGbps, framing, 100**x.Share)
 }
 
 // DescribeCPU gives both ends' CPU use.
@@ -85,14 +90,24 @@ func (x *Explanation) DescribeLoss() string {
 	if x.Client.Retransmits == nil {
 		return "not measured: a device counts by port; see 'verbena devices'"
 	}
-	count := func(n *uint64) string {
-		if n == nil {
-			return "unknown"
-		}
-		return fmt.Sprint(*n)
-	}
 	return fmt.Sprintf("retransmits: client %s, server %s; socket drops: client %s, server %s",
 		count(x.Client.Retransmits), count(x.Server.Retransmits), count(x.Client.SocketDrops), count(x.Server.SocketDrops))
+}
+
+// DescribeTCPLoss is DescribeLoss for iwarp. It gives the kernels' retransmissions, and the round trip.
+func (x *Explanation) DescribeTCPLoss() string {
+	text := fmt.Sprintf("TCP retransmits: client %s, server %s", count(x.Client.Retransmits), count(x.Server.Retransmits))
+	if x.RoundTrip != nil {
+		text += fmt.Sprintf("; idle round trip %.0f µs", *x.RoundTrip)
+	}
+	return text
+}
+
+func count(n *uint64) string {
+	if n == nil {
+		return "unknown"
+	}
+	return fmt.Sprint(*n)
 }
 
 // DescribeAdvice gives the reason for the advice, or for there being none.

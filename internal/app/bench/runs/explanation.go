@@ -16,17 +16,21 @@ func (r *Run) explanationSection() report.Section {
 	}
 	var s report.Section
 	add := func(label, text string) { s.Notes = append(s.Notes, report.Note{Label: label, Text: text}) }
+	framing, loss := fmt.Sprint("at MTU ", r.MTU), x.DescribeLoss()
+	if r.OnIWARP() {
+		framing, loss = "over TCP", x.DescribeTCPLoss()
+	}
 	bandwidth := x.Mode == bench.Bandwidth.String()
 	s.Heading = fmt.Sprintf("about the latency of %s, %v", x.Op, size.Bytes(x.Size))
 	if bandwidth {
 		s.Heading = fmt.Sprintf("about the best bandwidth: %s, %v", x.Op, size.Bytes(x.Size))
-		add("limit", x.DescribeLimit(r.MTU))
+		add("limit", x.DescribeLimit(framing))
 	}
 	if text := r.describeTCP(); text != "" {
 		add("TCP", text)
 	}
 	add("CPU", x.DescribeCPU())
-	add("loss", x.DescribeLoss())
+	add("loss", loss)
 	if bandwidth {
 		advice := report.Note{Label: "advice", Text: x.DescribeAdvice()}
 		if x.Advice != nil {

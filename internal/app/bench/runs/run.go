@@ -105,10 +105,7 @@ func (r *Run) headlines() map[measurement]float64 {
 // describe says how the run was made, as far as that bears on its figures.
 func (r *Run) describe() string {
 	text := fmt.Sprintf("%s: provider %s, device %s, %s", r.Peer, r.Provider, r.Device, cmp.Or(r.LinkLayer, "unknown link"))
-	if r.Wire != nil {
-		text += fmt.Sprintf(", wire %s", *r.Wire)
-	}
-	text += fmt.Sprintf(", MTU %d", r.MTU)
+	text += ", " + r.DescribeWire()
 	if r.Connections > 1 {
 		text += fmt.Sprintf(", %d connections", r.Connections)
 	}
