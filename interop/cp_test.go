@@ -53,7 +53,7 @@ func (p cpPair) sh(t *testing.T, m *testlab.Machine, script string) string {
 func (p cpPair) stall(t *testing.T, receiver *testlab.Machine, mib int, cmd testlab.Command) (c *testlab.Process, resume func()) {
 	t.Helper()
 	p.sh(t, receiver, fmt.Sprintf(`nft 'table inet stall { chain input { type filter hook input priority 0;
-		meta l4proto udp quota over %d mbytes counter drop; }; }'`, mib))
+		th dport 7175-7184 quota over %[1]d mbytes counter drop; th sport 7175-7184 quota over %[1]d mbytes counter drop; }; }'`, mib))
 	c = p.near.Start(t, cmd)
 	p.sh(t, receiver, "until nft list table inet stall | grep -q 'packets [1-9]'; do sleep 0.01; done")
 	return c, func() { p.sh(t, receiver, "nft delete table inet stall") }
@@ -165,16 +165,24 @@ func TestCpDataPort(t *testing.T) {
 	p.sh(t, p.near, "echo secret >src")
 	from, to := "far:"+p.dir+"/src", p.dir+"/dst"
 
+	for blocked, wire := range map[string]string{"tcp": "direct", "udp": "iwarp"} {
+		t.Run("no "+blocked, func(t *testing.T) {
+			p.far.OnPacketsTo(t, blocked+" dport { 7175, 9000 } drop")
+			wantText(t, p.near.MustRun(t, p.cp(from, to)), ":7175: provider soft", "wire "+wire)
+			wantText(t, p.near.MustRun(t, p.cp("--port", "9000", from, to)), ":9000: provider soft", "wire "+wire)
+			p.sh(t, p.near, "cmp src dst; rm dst")
+		})
+	}
 	t.Run("blocked", func(t *testing.T) {
-		p.far.BlockUDP(t, 7175)
+		p.far.OnPacketsTo(t, "th dport 7175 drop")
 		c := p.near.Start(t, p.cp(from, to))
 		p.sh(t, p.far, "until ss -Hlun 'sport = :7175' | grep -q .; do sleep 0.01; done")
 		start := time.Now()
-		cpWantFailure(t, c.Wait(t), "data port 7175", "gave no answer in 4s", "let UDP 7175 through", "--port")
+		cpWantFailure(t, c.Wait(t), "data port 7175", "gave no answer in 4s", "let UDP and TCP 7175 through", "--port")
 		t.Log("named after", time.Since(start))
 	})
 	t.Run("a third party is first", func(t *testing.T) {
-		p.sh(t, p.near, "nft 'table inet hold { chain input { type filter hook input priority 0; udp sport 7175 drop; }; }'")
+		p.sh(t, p.near, "nft 'table inet hold { chain input { type filter hook input priority 0; th sport 7175 drop; }; }'")
 		third := lab.Host(t)
 		c := p.near.Start(t, p.cp("--timeout", "60", from, to))
 		p.sh(t, p.far, "until ss -Hlun 'sport = :7175' | grep -q .; do sleep 0.01; done")

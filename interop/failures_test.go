@@ -50,28 +50,45 @@ func TestNobodyListening(t *testing.T) {
 func TestBlockedPorts(t *testing.T) {
 	client, server := lab.Host(t), lab.Host(t)
 	startServer(t, server, soft(t, "serve"))
+	wantWire := func(wire string) {
+		t.Helper()
+		wantText(t, client.MustRun(t, ping(t, server.IPv4, 64)), "wire "+wire, allVerified)
+		got := client.Run(t, soft(t, "bench", server.IPv4.String(), "--op", "write,send", "-q", "3", "-n", "20"))
+		if got.ExitCode != 0 || got.Stderr != "" || !strings.Contains(got.Stdout, "wire "+wire) {
+			t.Errorf("want every connection on %s, got %v", wire, got)
+		}
+	}
+	openTCP := server.OnPacketsTo(t, "meta l4proto tcp drop")
 	server.BlockUDP(t, defaultPort)
-	wantText(t, client.MustRun(t, ping(t, server.IPv4, 64)), "wire roce", allVerified)
+	wantWire("roce")
 	server.BlockUDP(t, 4791)
+	openTCP()
+	wantWire("iwarp")
+	server.OnPacketsTo(t, "meta l4proto tcp drop")
 	for _, command := range clientCommands {
 		wantDialToFail(t, client, command, server.IPv4, "does not answer", "firewall", "7174 and 4791")
 	}
 }
+
+// killedPeer is what an end says on each wire when the other has been killed.
+var killedPeer = map[string]string{"direct": "does not answer", "iwarp": "closed without notice"}
 
 func TestServerKilledInMidRun(t *testing.T) {
 	for command, flags := range map[string][]string{
 		"ping":  {"-i", "10ms"},
 		"bench": {"--op", "write", "--mode", "bw", "-D", "15"},
 	} {
-		t.Run(command, func(t *testing.T) {
-			client, server := lab.Host(t), lab.Host(t)
-			serve := startServer(t, server, soft(t, "serve"))
-			args := append([]string{command, server.IPv4.String(), "--timeout", "2s"}, flags...)
-			running := client.Start(t, soft(t, args...).WithTimeout(hangTime))
-			awaitTraffic(t, server)
-			serve.Kill()
-			wantOneLineFailure(t, running.Wait(t), "answer")
-		})
+		for wire, why := range killedPeer {
+			t.Run(command+","+wire, func(t *testing.T) {
+				client, server := lab.Host(t), lab.Host(t)
+				serve := startServer(t, server, soft(t, "serve"))
+				args := append([]string{command, server.IPv4.String(), "--timeout", "2s", "--wire", wire}, flags...)
+				running := client.Start(t, soft(t, args...).WithTimeout(hangTime))
+				awaitTraffic(t, server)
+				serve.Kill()
+				wantOneLineFailure(t, running.Wait(t), why)
+			})
+		}
 	}
 }
 
@@ -100,13 +117,17 @@ func awaitTraffic(t *testing.T, m *testlab.Machine) {
 }
 
 func TestClientKilledInMidRun(t *testing.T) {
-	client, server := lab.Host(t), lab.Host(t)
-	serve := startServer(t, server, soft(t, "serve", "--timeout", "2s").WithTimeout(hangTime))
-	running := client.Start(t, soft(t, "bench", server.IPv4.String(), "--op", "read", "--mode", "bw", "-D", "15"))
-	awaitTraffic(t, server)
-	running.Kill()
-	serve.WaitLine(t, "does not answer")
-	wantText(t, client.MustRun(t, ping(t, server.IPv4, 64)), allVerified)
+	for wire, why := range killedPeer {
+		t.Run(wire, func(t *testing.T) {
+			client, server := lab.Host(t), lab.Host(t)
+			serve := startServer(t, server, soft(t, "serve", "--timeout", "2s").WithTimeout(hangTime))
+			running := client.Start(t, soft(t, "bench", server.IPv4.String(), "--wire", wire, "--op", "read", "--mode", "bw", "-D", "15"))
+			awaitTraffic(t, server)
+			running.Kill()
+			serve.WaitLine(t, why)
+			wantText(t, client.MustRun(t, ping(t, server.IPv4, 64)), allVerified)
+		})
+	}
 }
 
 func TestStrangerNeedsAllow(t *testing.T) {

@@ -109,7 +109,7 @@ func testUnderLoss(t *testing.T, percent float64, rounds int, work func(s *scrip
 }
 
 func TestBenchVerifiesUnderLoss(t *testing.T) {
-	for _, wire := range []string{"roce", "direct"} {
+	for _, wire := range []string{"roce", "direct", "iwarp"} {
 		t.Run(wire, func(t *testing.T) {
 			client, server := lab.Host(t), lab.Host(t)
 			startServer(t, server, soft(t, "serve"))

@@ -32,18 +32,22 @@ func TestMetricsOfEngineAndRxe(t *testing.T) {
 	startServer(t, server, testlab.Cmd(lab.Build(t, "./cmd/verbena"), "serve", "--metrics", ":9174").AsNobody())
 	const port, engine = `port_received_packets_total{device="rxe0",port="1"}`, "engine_received_packets_total"
 	const packetsInAPing = 15 // 60,000 bytes at MTU 4096
+	const framesInAPing = 3   // two sends and a read's response
 
 	last := scrapeChecked(t, client, server)
-	for _, step := range []struct{ wire, grows string }{{"direct", engine}, {"roce", port}, {"direct", engine}} {
+	for _, step := range []struct {
+		wire, grows string
+		by          float64
+	}{{"direct", engine, packetsInAPing}, {"roce", port, packetsInAPing}, {"iwarp", engine, framesInAPing}, {"direct", engine, packetsInAPing}} {
 		client.MustRun(t, soft(t, "ping", "-c", "1", "-s", "60000", "--wire", step.wire, server.IPv4.String()))
 		now := scrapeChecked(t, client, server)
-		if now(step.grows) < last(step.grows)+packetsInAPing || now(engine) < last(engine) {
+		if now(step.grows) < last(step.grows)+step.by || now(engine) < last(engine) {
 			t.Errorf("on %s, the port went from %v to %v packets and the engine from %v to %v",
 				step.wire, last(port), now(port), last(engine), now(engine))
 		}
 		last = now
 	}
-	if last(`port_active{device="rxe0",port="1"}`) != 1 || last("serve_accepted_total") != 3 {
-		t.Error("want an active port and three clients")
+	if last(`port_active{device="rxe0",port="1"}`) != 1 || last("serve_accepted_total") != 4 {
+		t.Error("want an active port and four clients")
 	}
 }

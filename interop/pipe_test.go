@@ -68,9 +68,26 @@ func TestPipeCarriesTarAndDd(t *testing.T) {
 	r.check(`cmp from/large image`)
 }
 
+func TestPipeThroughAFirewall(t *testing.T) {
+	for blocked, wire := range map[string]string{"tcp": "direct", "udp": "iwarp"} {
+		t.Run("no "+blocked, func(t *testing.T) {
+			r := newPipeRig(t, lab.Host(t), lab.Host(t), "")
+			r.listener.OnPacketsTo(t, "meta l4proto "+blocked+" drop")
+			wantText(t, r.run("head -c 3M /dev/urandom | tee sent | $PIPE $HOST:9000", "$PIPE --listen :9000 >got"), "wire "+wire)
+			r.check("cmp sent got")
+		})
+	}
+}
+
 func TestPipeCutShort(t *testing.T) {
+	for wire := range killedPeer {
+		t.Run(wire, func(t *testing.T) { testPipeCutShort(t, wire) })
+	}
+}
+
+func testPipeCutShort(t *testing.T, wire string) {
 	start := func(t *testing.T, listening string) (r pipeRig, dialer, listener *testlab.Process) {
-		r = newPipeRig(t, lab.Host(t), lab.Host(t), "--timeout 2")
+		r = newPipeRig(t, lab.Host(t), lab.Host(t), "--timeout 2 --wire "+wire)
 		dialer, listener = r.start(`exec $PIPE $HOST < <(while head -c 1000000 /dev/zero; do sleep 0.01; done)`, listening)
 		return r, dialer, listener
 	}
@@ -83,12 +100,12 @@ func TestPipeCutShort(t *testing.T) {
 	t.Run("sender killed", func(t *testing.T) {
 		_, dialer, listener := flowing(t)
 		dialer.Kill()
-		wantPipeCut(t, listener, "the peer does not answer")
+		wantPipeCut(t, listener, killedPeer[wire])
 	})
 	t.Run("receiver killed", func(t *testing.T) {
 		_, dialer, listener := flowing(t)
 		listener.Kill()
-		wantPipeCut(t, dialer, "the peer does not answer")
+		wantPipeCut(t, dialer, killedPeer[wire])
 	})
 	t.Run("link cut", func(t *testing.T) {
 		r, dialer, listener := flowing(t)

@@ -43,7 +43,9 @@ func TestTalksToTheRelease(t *testing.T) {
 		}{
 			{"ping and bench on direct", pingAndBenchBetween("direct")},
 			{"ping and bench on roce", pingAndBenchBetween("roce")},
+			{"ping and bench on auto", pingAndBenchBetween("auto")},
 			{"pipe", pipeBetween},
+			{"cp", cpBetween},
 			{"ibv_rc_pingpong", pingpongBetween("rc", 10000)},
 			{"ibv_ud_pingpong", pingpongBetween("ud", 1024)},
 			{"rping", rpingBetween},
@@ -53,6 +55,38 @@ func TestTalksToTheRelease(t *testing.T) {
 			})
 		}
 	}
+	t.Run("a TCP server on the release's port is left alone", func(t *testing.T) {
+		testTCPNeighbour(t, newBuildEnd(t, released, 1500), newBuildEnd(t, current, 1500))
+	})
+}
+
+func testTCPNeighbour(t *testing.T, server, client buildEnd) {
+	neighbour := server.Start(t, testlab.Cmd("python3", "-u", "-c", `import socket
+s = socket.create_server(("", 7174))
+print("listening")
+print("first from", s.accept()[1][0])`))
+	neighbour.WaitLine(t, "listening")
+	startServer(t, server.Machine, server.command("serve --provider soft"))
+	wantText(t, client.MustRun(t, client.command("ping %v --provider soft -c %d -i 0", server.IPv4, pings)), "wire direct", allVerified)
+	client.MustRun(t, client.command("bench %v --provider soft --op write -q 4 -n 20", server.IPv4))
+	// The first connection that it ever gets is this one.
+	server.MustRun(t, testlab.Cmd("bash", "-c", ": >/dev/tcp/127.0.0.1/7174"))
+	wantText(t, neighbour.WaitLine(t, "first from"), "127.0.0.1")
+}
+
+// cpBetween copies a file to the server and back, while another process has UDP 4791 there.
+func cpBetween(t *testing.T, server, client buildEnd) {
+	p := newCpPair(t, client.Machine, server.Machine)
+	p.verbena = client.verbena
+	startServer(t, server.Machine, server.command("serve --provider soft"))
+	p.sh(t, p.near, "head -c 5000001 /dev/urandom >original")
+	for _, paths := range [][2]string{{p.dir + "/original", "far:" + p.dir + "/there"}, {"far:" + p.dir + "/there", p.dir + "/back"}} {
+		got := p.near.Run(t, p.cp("--remote-verbena", server.verbena, paths[0], paths[1]))
+		if got.ExitCode != 0 || got.Stderr != "" || !strings.Contains(got.Stdout, "wire direct") {
+			t.Fatal(got)
+		}
+	}
+	p.sh(t, p.near, "cmp original there; cmp original back")
 }
 
 func pingAndBenchBetween(wire string) func(t *testing.T, server, client buildEnd) {
@@ -60,7 +94,7 @@ func pingAndBenchBetween(wire string) func(t *testing.T, server, client buildEnd
 		startServer(t, server.Machine, server.command("serve --provider soft"))
 		target := fmt.Sprint(server.IPv4, " --provider soft --wire ", wire)
 		pinged := client.MustRun(t, client.command("ping %s -c %d -i 0 -s 60000", target, pings))
-		wantText(t, pinged, "wire "+wire+", MTU 1024", allVerified)
+		wantText(t, pinged, "wire "+strings.Replace(wire, "auto", "direct", 1)+", MTU 1024", allVerified)
 		measured := client.MustRun(t, client.command("bench %s --verify -n 200 --json", target))
 		wantText(t, measured, `"write"`, `"read"`, `"send"`, `"atomic"`)
 	}

@@ -49,7 +49,8 @@ func TestWindowsAndLinuxPingAndBench(t *testing.T) {
 		linux:      func(args ...string) string { return pc.MustRun(t, pc.verbena(args...)) },
 		pc.Machine: func(args ...string) string { return linux.MustRun(t, soft(t, args...)) },
 	} {
-		wantText(t, run(windowsPing(far.IPv4)...), "wire direct, MTU 4096", allVerified)
+		wantText(t, run(windowsPing(far.IPv4)...), "wire iwarp", allVerified)
+		wantText(t, run(append(windowsPing(far.IPv4), "--wire", "direct")...), "wire direct, MTU 4096", allVerified)
 		wantText(t, run(windowsPing(far.IPv6)...), allVerified)
 		wantText(t, run(strings.Fields(windowsBench+far.IPv4.String())...), "write", "read", "send", "atomic", "verified")
 	}
@@ -77,7 +78,8 @@ func TestWindowsAndRxeOverIPv6(t *testing.T) {
 	// Over IPv4 it takes Verbena's soft provider at the other end, which an auto listener has.
 	cpWantFailure(t, pc.Run(t, pc.verbena("ping", "--wire", "roce", guest.IPv4.String())), "use IPv6")
 	startServer(t, guest, automatic(t, "serve", "--timeout", "60"))
-	wantText(t, pc.MustRun(t, pc.verbena(windowsPing(guest.IPv4)...)), "wire direct", allVerified)
+	wantText(t, pc.MustRun(t, pc.verbena(windowsPing(guest.IPv4)...)), "wire iwarp", allVerified)
+	wantText(t, pc.MustRun(t, pc.verbena(append(windowsPing(guest.IPv4), "--wire", "direct")...)), "wire direct", allVerified)
 }
 
 func TestWindowsCommandsAlone(t *testing.T) {

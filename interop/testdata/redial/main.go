@@ -17,6 +17,7 @@ func main() {
 	ctx, cfg := context.Background(), verbena.Config{Provider: verbena.ProviderSoft}
 	lasting := cfg
 	lasting.PeerTimeout = 15 * time.Second // longer than the dial's
+	lasting.MTU = 4096                     // which keeps them on UDP
 	conns := make([]*verbena.Conn, 200)
 	for i := range conns {
 		conn, err := lasting.Dial(ctx, os.Args[1])
