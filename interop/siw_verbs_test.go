@@ -16,9 +16,9 @@ func beyondSIW(dialer, listener suiteEnd) string {
 	// A read takes one segment, so the provider allows every request only one.
 	cases := []string{"transfer/scatter-gather"}
 	if dialer.provider == "verbs" {
-		// These want ErrAccess at the dialer. siw completes a write once TCP has taken it,
-		// and gives the cause of a Terminate only to the kernel's log (siw_proc_terminate).
-		cases = append(cases, "protection/(write-|read-|isolated-keys)", "regions/close-under-writes", "endings/failure-flushes")
+		// These want ErrAccess at the dialer. siw gives the cause of a Terminate only to the
+		// kernel's log (siw_proc_terminate).
+		cases = append(cases, "protection/(write-|read-|isolated-keys)", "regions/close-under-writes")
 	}
 	if dialer.provider == "verbs" && listener.provider == "verbs" {
 		// siw answers no read while a fenced write waits (siw_activate_tx_from_sq), so two of them deadlock.

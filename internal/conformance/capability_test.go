@@ -11,6 +11,7 @@ type capability struct {
 var (
 	atomics       = capability{"atomics", func(i verbena.Info) bool { return i.Atomics }}
 	immediateData = capability{"immediate data", func(i verbena.Info) bool { return i.Immediates }}
+	confirmation  = capability{"way to confirm delivery", func(i verbena.Info) bool { return i.ConfirmsDelivery }}
 	backPressure  = capability{"way to wait for a receive", func(i verbena.Info) bool { return i.WaitsForReceiver }}
 )
 
@@ -19,7 +20,7 @@ func (c capability) needed(by halves) halves {
 	check := func(then func(*half)) func(*half) {
 		return func(h *half) {
 			if info := h.control.Info(); !c.in(info) {
-				h.giveUp(skipped, info.Device+" has no "+c.name)
+				h.giveUp(skipped, "the connection from "+info.Device+" has no "+c.name)
 			}
 			h.meet()
 			then(h)

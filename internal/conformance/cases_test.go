@@ -77,6 +77,6 @@ var cases = []testCase{
 	{"endings/abort-during-close", backPressure.needed(abortDuringClose)},
 	{"endings/close-wakes-callers", closeWakesCallers},
 	{"endings/peer-closes-under-work", peerClosesUnderWork},
-	{"endings/failure-flushes", failureFlushes},
+	{"endings/failure-flushes", confirmation.needed(failureFlushes)},
 	{"endings/idle", idleOutlivesTimeout},
 }

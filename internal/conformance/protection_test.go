@@ -19,7 +19,11 @@ const (
 type attempt func(h *half, c *verbena.Conn, local verbena.Slice, remote verbena.Remote) error
 
 func writing(h *half, c *verbena.Conn, local verbena.Slice, remote verbena.Remote) error {
-	return c.Write(h.ctx, local, remote)
+	err := c.Write(h.ctx, local, remote)
+	if err == nil && !c.Info().ConfirmsDelivery {
+		return h.ending(c)
+	}
+	return err
 }
 
 func reading(h *half, c *verbena.Conn, local verbena.Slice, remote verbena.Remote) error {
@@ -69,7 +73,7 @@ var isolatedKeys = halves{
 		owner, other := h.connect(), h.connect()
 		src, remote := h.region(owner, pattern(1, guardedBytes), verbena.LocalOnly), h.offered()
 		h.wantErr(other.Write(h.ctx, whole(src), remote), verbena.ErrInvalid) // nor is a local region shared
-		h.wantErr(other.Write(h.ctx, whole(h.zeros(other, guardedBytes)), remote), verbena.ErrAccess)
+		h.wantErr(writing(h, other, whole(h.zeros(other, guardedBytes)), remote), verbena.ErrAccess)
 		h.must(owner.Read(h.ctx, whole(src), remote))
 		h.wantBytes(src.Bytes(), pattern(2, guardedBytes))
 	},
