@@ -32,7 +32,7 @@ func (p *Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.
 		if err != nil {
 			return nil, err
 		}
-		return &tcpListener{ln, p, opts, addr.Addr()}, nil
+		return &tcpListener{ln, p, opts, netip.AddrPortFrom(addr.Addr(), ln.Port())}, nil
 	}
 	for tries := 1; ; tries++ {
 		udp, err := p.manager.Bind(addr, connect.Options{Options: udpOptions(opts)})
@@ -65,10 +65,10 @@ func (p *Provider) listenBeside(addr netip.AddrPort, opts provider.Options, mayR
 	if opts.ListenTCP {
 		ln, err := p.tcp.Listen(addr, opts)
 		if err == nil || mayRetry {
-			return &tcpListener{ln, p, opts, addr.Addr()}, err
+			return &tcpListener{ln, p, opts, addr}, err
 		}
 		opts.Warn(fmt.Sprintf("iWARP devices cannot reach this listener, and others only if UDP gets through: %v", err))
 	}
 	ln, err := p.tcp.ListenForOffers(addr, opts)
-	return &tcpListener{ln, p, opts, addr.Addr()}, err
+	return &tcpListener{ln, p, opts, addr}, err
 }

@@ -29,11 +29,11 @@ type tcpListener struct {
 	*iwarptcp.Listener
 	provider *Provider
 	opts     provider.Options
-	addr     netip.Addr
+	addr     netip.AddrPort // as the program knows it
 }
 
 func (*tcpListener) Providers() []string     { return []string{"soft"} }
-func (ln *tcpListener) Addr() netip.AddrPort { return netip.AddrPortFrom(ln.addr, ln.Port()) }
+func (ln *tcpListener) Addr() netip.AddrPort { return ln.addr }
 
 // Offer implements [connect.Redirector].
 func (ln *tcpListener) Offer() []byte { return ln.Listener.Offer.Marshal() }
@@ -43,6 +43,7 @@ func (ln *tcpListener) Next() (provider.Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.Info.Local = netip.AddrPortFrom(h.Info.Local.Addr(), ln.addr.Port()) // and not a port that was offered
 	return &tcpEndpoint{provider: ln.provider, opts: ln.opts, passive: true, handshake: h}, nil
 }
 
