@@ -92,6 +92,7 @@ type Conn struct {
 	cfg  Config
 
 	established bool // a listener may not send before the dialer's first frame (RFC 5044)
+	badStart    bool // that frame was faulty, so only a Terminate follows
 	fault       fault
 	failed      bool
 	finished    bool // nothing more will be sent
@@ -132,8 +133,8 @@ func NewConn(now mono.Time, host Host, cfg Config) *Conn {
 // extended reports whether both ends have Verbena's extensions.
 func (c *Conn) extended() bool { return c.cfg.Hello != nil }
 
-// Established reports whether the dialer has spoken, which it need not without [Config.Ready].
-func (c *Conn) Established() bool { return c.established }
+// Established reports whether the dialer has sent a valid frame, which it need not without [Config.Ready].
+func (c *Conn) Established() bool { return c.established && !c.badStart }
 
 // Failed reports whether the connection is in the error state.
 func (c *Conn) Failed() bool { return c.failed }

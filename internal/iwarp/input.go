@@ -90,6 +90,7 @@ func (c *Conn) badCRC() fault {
 
 func (c *Conn) endFrame(f frame, flaw fault) {
 	c.Stats.FramesReceived++
+	c.badStart = c.badStart || !c.established && flaw.any()
 	if c.established = true; flaw.any() {
 		c.terminate(flaw)
 	} else if format := &formats[f.opcode()]; format.header == untaggedHeader && f.last() {
