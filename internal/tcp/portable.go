@@ -198,6 +198,12 @@ func (s *portableSocket) Close() {
 	signal(s.drained)
 }
 
+func (s *portableSocket) DiscardOnClose() {
+	if conn, ok := s.conn.(*net.TCPConn); ok {
+		_ = conn.SetLinger(0)
+	}
+}
+
 func (s *portableSocket) set(flag *bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

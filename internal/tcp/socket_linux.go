@@ -71,6 +71,10 @@ func (s *linuxSocket) Write(p []byte) (int, error) {
 
 func (s *linuxSocket) CloseWrite() { _ = unix.Shutdown(s.fd, unix.SHUT_WR) }
 
+func (s *linuxSocket) DiscardOnClose() {
+	_ = unix.SetsockoptLinger(s.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+}
+
 func (s *linuxSocket) Close() {
 	// A child between fork and exec shares the socket, which would then stay in the poller.
 	_ = s.watch(unix.EPOLL_CTL_DEL, 0)

@@ -41,6 +41,8 @@ type Socket interface {
 	Write(p []byte) (int, error)
 	// CloseWrite ends the stream, behind what Write has taken.
 	CloseWrite()
+	// DiscardOnClose makes Close send a reset, and drop what the peer has not acknowledged.
+	DiscardOnClose()
 	Close()
 
 	Info() Info

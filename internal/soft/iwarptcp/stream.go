@@ -239,6 +239,7 @@ func (s *Stream) expire(now mono.Time) mono.Time {
 		s.transmit(now)
 		if next, overdue = s.checkAlive(now); overdue {
 			s.TimeOut()
+			s.socket.DiscardOnClose() // a FIN would wait behind the data that is not getting through
 			s.closeSocket()
 			return mono.Never
 		}
