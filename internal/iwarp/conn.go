@@ -206,7 +206,7 @@ func (c *Conn) Fail() {
 // Disconnect follows Fail. A Verbena peer learns of it by a message, and any other by the
 // end of the stream.
 func (c *Conn) Disconnect(how Ending) {
-	if c.extended() && c.established {
+	if c.extended() { // a Verbena dialer takes it even before its own first frame has arrived
 		c.control.farewell = cmp.Or(c.control.farewell, how)
 	} else {
 		c.finished = true

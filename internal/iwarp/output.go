@@ -42,7 +42,7 @@ func (c *Conn) HasOutput() bool { return !c.finished && (c.HasData() || c.contro
 
 // Fill puts whole frames in buf, and returns their size. The owner must send them all, and then call Sent.
 func (c *Conn) Fill(now mono.Time, buf []byte) (size int) {
-	if c.finished || !c.established {
+	if c.finished || !c.established && c.control.farewell == Connected {
 		return 0
 	}
 	c.out.buf, c.out.size = buf, 0
