@@ -62,8 +62,8 @@ func (cfg Config) prepareToAccept(rdma *verbena.Conn) error {
 // prepare makes a stream's memory and receives, and leaves the stream with rdma.
 func (cfg Config) prepare(rdma *verbena.Conn) error {
 	info := rdma.Info()
-	if !info.Immediates {
-		return fmt.Errorf("%w: streams need immediate data, which %s lacks", errors.ErrUnsupported, info.Device)
+	if err := needImmediates(info); err != nil {
+		return err
 	}
 	c := newConn(rdma)
 	buffer := cfg.bufferOn(info.Provider)
@@ -82,9 +82,24 @@ func (cfg Config) prepare(rdma *verbena.Conn) error {
 	return rdma.SetPrivateData(ours.marshal())
 }
 
+func needImmediates(info verbena.Info) error {
+	if info.Immediates {
+		return nil
+	}
+	lacking := info.Device
+	if info.Provider == verbena.ProviderSoft {
+		lacking = "the iWARP device at " + info.RemoteAddr.String()
+	}
+	return fmt.Errorf("%w: streams need immediate data, which %s lacks", errors.ErrUnsupported, lacking)
+}
+
 // start makes a prepared stream usable, now that its connection is up.
 func start(rdma *verbena.Conn) (*Conn, error) {
 	info := rdma.Info()
+	if err := needImmediates(info); err != nil { // a dialer has only now learnt what its peer can do
+		_ = rdma.Close()
+		return nil, err
+	}
 	theirs, err := parseHello(info.PrivateData)
 	if err != nil {
 		_ = rdma.Close()
