@@ -48,32 +48,37 @@ func TestAbortMakesCloseImmediate(t *testing.T) {
 }
 
 func TestEveryPeerOfACrowdSeesTheEnd(t *testing.T) {
-	crowd := 10_000
-	if expect.Racing() {
-		crowd = 1000
-	}
-	cfg := direct()
-	cfg.MaxMessage = 64
-	ln := listen(t, cfg, anyPort)
-	clients, servers := make([]*verbena.Conn, crowd), make([]*verbena.Conn, crowd)
-	var dialers errgroup.Group
-	dialers.SetLimit(64)
-	for i := range crowd {
-		dialers.Go(func() (err error) {
-			if clients[i], err = cfg.Dial(t.Context(), ln.Addr().String()); err == nil {
-				servers[i], err = ln.Accept(t.Context())
-			}
-			return err
-		})
-	}
-	expect.OK(t, dialers.Wait())
-	closeAtOnce(clients)
-	defer closeAtOnce(servers)
-	for i, c := range servers {
-		if err := ending(t, c); !errors.Is(err, io.EOF) {
-			t.Fatalf("peer %d got %v, want io.EOF", i, err)
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		crowd := 10_000
+		if expect.Racing() {
+			crowd = 1000
 		}
-	}
+		if base.Wire == verbena.WireIWARP { // each end takes a descriptor, and some systems allow few
+			crowd = 400
+		}
+		cfg := base
+		cfg.MaxMessage = 64
+		ln := listen(t, cfg, anyPort)
+		clients, servers := make([]*verbena.Conn, crowd), make([]*verbena.Conn, crowd)
+		var dialers errgroup.Group
+		dialers.SetLimit(64)
+		for i := range crowd {
+			dialers.Go(func() (err error) {
+				if clients[i], err = cfg.Dial(t.Context(), ln.Addr().String()); err == nil {
+					servers[i], err = ln.Accept(t.Context())
+				}
+				return err
+			})
+		}
+		expect.OK(t, dialers.Wait())
+		closeAtOnce(clients)
+		defer closeAtOnce(servers)
+		for i, c := range servers {
+			if err := ending(t, c); !errors.Is(err, io.EOF) {
+				t.Fatalf("peer %d got %v, want io.EOF", i, err)
+			}
+		}
+	})
 }
 
 func closeAtOnce(conns []*verbena.Conn) {

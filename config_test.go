@@ -69,15 +69,17 @@ func TestClosedDomain(t *testing.T) {
 }
 
 func TestUnequalMaxMessage(t *testing.T) {
-	small := direct()
-	small.MaxMessage = 1
-	client, server := pair(t, direct(), small)
-	expect.OK(t, client.Send(t.Context(), []byte("ab")))
-	expect.Err(t, ending(t, server), verbena.ErrTooLarge, "MaxMessage")
-	expect.Err(t, ending(t, client), verbena.ErrProtocol, "receive buffer")
-	expect.Err(t, client.Close(), verbena.ErrProtocol, "not confirmed")
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		small := base
+		small.MaxMessage = 1
+		client, server := pair(t, base, small)
+		expect.OK(t, client.Send(t.Context(), []byte("ab")))
+		expect.Err(t, ending(t, server), verbena.ErrTooLarge, "MaxMessage")
+		expect.Err(t, ending(t, client), verbena.ErrProtocol, "receive buffer")
+		expect.Err(t, client.Close(), verbena.ErrProtocol, "not confirmed")
 
-	// The smallest messages still leave room for an atomic's result.
-	client, server = pair(t, small, small)
-	expect.OK(t, expect.ErrOf(client.FetchAdd(t.Context(), offer(t, server, 8), 1)))
+		// The smallest messages still leave room for an atomic's result.
+		client, server = pair(t, small, small)
+		expect.OK(t, expect.ErrOf(client.FetchAdd(t.Context(), offer(t, server, 8), 1)))
+	})
 }

@@ -14,21 +14,23 @@ import (
 )
 
 func TestAddressForms(t *testing.T) {
-	ln := listen(t, direct(), ":0")
-	hosts := []string{"", "127.0.0.1", "0.0.0.0", "[::ffff:127.0.0.1]", "localhost"}
-	if probe, err := net.ListenPacket("udp6", "[::1]:0"); err == nil {
-		probe.Close()
-		hosts = append(hosts, "[::1]", "[::]")
-	}
-	for _, host := range hosts {
-		client, server := dial(t, direct(), fmt.Sprint(host, ":", ln.Addr().Port())), accept(t, ln)
-		ours, theirs := client.Info(), server.Info()
-		if !ours.RemoteAddr.Addr().IsLoopback() || ours.RemoteAddr != theirs.LocalAddr || ours.LocalAddr != theirs.RemoteAddr {
-			t.Errorf("%q: the dialer has %v to %v, and the listener %v to %v",
-				host, ours.LocalAddr, ours.RemoteAddr, theirs.LocalAddr, theirs.RemoteAddr)
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		ln := listen(t, base, ":0")
+		hosts := []string{"", "127.0.0.1", "0.0.0.0", "[::ffff:127.0.0.1]", "localhost"}
+		if probe, err := net.ListenPacket("udp6", "[::1]:0"); err == nil {
+			probe.Close()
+			hosts = append(hosts, "[::1]", "[::]")
 		}
-		exchange(t, client, server)
-	}
+		for _, host := range hosts {
+			client, server := dial(t, base, fmt.Sprint(host, ":", ln.Addr().Port())), accept(t, ln)
+			ours, theirs := client.Info(), server.Info()
+			if !ours.RemoteAddr.Addr().IsLoopback() || ours.RemoteAddr != theirs.LocalAddr || ours.LocalAddr != theirs.RemoteAddr {
+				t.Errorf("%q: the dialer has %v to %v, and the listener %v to %v",
+					host, ours.LocalAddr, ours.RemoteAddr, theirs.LocalAddr, theirs.RemoteAddr)
+			}
+			exchange(t, client, server)
+		}
+	})
 }
 
 func TestWrongAddress(t *testing.T) {
@@ -50,7 +52,7 @@ func TestUnknownName(t *testing.T) {
 }
 
 func TestNobodyListens(t *testing.T) {
-	for _, wire := range []verbena.Wire{verbena.WireAuto, verbena.WireDirect, verbena.WireRoCE} {
+	for _, wire := range []verbena.Wire{verbena.WireAuto, verbena.WireIWARP, verbena.WireDirect, verbena.WireRoCE} {
 		t.Run(string(wire), func(t *testing.T) {
 			host := ownHost(t)
 			ln := listen(t, direct(), host+":0")
@@ -80,11 +82,13 @@ func TestUnansweredDial(t *testing.T) {
 }
 
 func TestDialContextEndsWithDial(t *testing.T) {
-	ln := listen(t, direct(), anyPort)
-	ctx, cancel := context.WithCancel(t.Context())
-	client, err := direct().Dial(ctx, ln.Addr().String())
-	cancel()
-	expect.OK(t, err)
-	defer client.Close()
-	exchange(t, client, accept(t, ln))
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		ln := listen(t, base, anyPort)
+		ctx, cancel := context.WithCancel(t.Context())
+		client, err := base.Dial(ctx, ln.Addr().String())
+		cancel()
+		expect.OK(t, err)
+		defer client.Close()
+		exchange(t, client, accept(t, ln))
+	})
 }

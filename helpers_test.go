@@ -33,6 +33,13 @@ func on(wire verbena.Wire) verbena.Config {
 
 func direct() verbena.Config { return on(verbena.WireDirect) }
 
+// onBothTransports runs test on TCP and on UDP.
+func onBothTransports(t *testing.T, test func(t *testing.T, cfg verbena.Config)) {
+	for _, wire := range []verbena.Wire{verbena.WireIWARP, verbena.WireDirect} {
+		t.Run(string(wire), func(t *testing.T) { test(t, on(wire)) })
+	}
+}
+
 // ownHost returns a loopback address whose UDP 4791 no other test wants.
 func ownHost(t *testing.T) string {
 	if runtime.GOOS != "linux" {

@@ -30,42 +30,68 @@ func TestPortInUse(t *testing.T) {
 	exchange(t, dial(t, direct(), ln.Addr().String()), accept(t, ln))
 }
 
-func TestListenAgainBesideOldConnections(t *testing.T) {
-	first := listen(t, direct(), anyPort)
-	address := first.Addr().String()
-	client, server := dial(t, direct(), address), accept(t, first)
-	expect.OK(t, first.Close())
-	expect.Err(t, expect.ErrOf(direct().Dial(t.Context(), address)), verbena.ErrRefused)
+func TestTCPPortInUse(t *testing.T) {
+	udp, tcp := bothPorts(t, ownHost(t))
+	udp.Close()
+	address := tcp.Addr().String()
+	expect.Err(t, expect.ErrOf(on(verbena.WireIWARP).Listen(address)), verbena.ErrAddrInUse, "TCP port")
 
-	second := listen(t, direct(), address)
-	exchange(t, dial(t, direct(), address), accept(t, second))
-	exchange(t, client, server)
+	var warnings []string
+	cfg := autoWithTCP()
+	cfg.Warn = func(message string) { warnings = append(warnings, message) }
+	ln := listen(t, cfg, address)
+	if len(warnings) != 1 {
+		t.Errorf("the warnings are %q", warnings)
+	}
+	wantWire(t, verbena.WireIWARP, dial(t, auto(), address), accept(t, ln))
+}
+
+func TestListenAgainBesideOldConnections(t *testing.T) {
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		first := listen(t, base, anyPort)
+		address := first.Addr().String()
+		client, server := dial(t, base, address), accept(t, first)
+		expect.OK(t, first.Close())
+		expect.Err(t, expect.ErrOf(base.Dial(t.Context(), address)), verbena.ErrRefused)
+
+		second := listen(t, base, address)
+		exchange(t, dial(t, base, address), accept(t, second))
+		exchange(t, client, server)
+	})
 }
 
 func TestCloseWakesAccept(t *testing.T) {
-	ln := listen(t, direct(), anyPort)
-	time.AfterFunc(moment, func() { _ = ln.Close() })
-	expect.Err(t, expect.ErrOf(ln.Accept(expect.Within(t, patience))), verbena.ErrClosed)
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		ln := listen(t, base, anyPort)
+		time.AfterFunc(moment, func() { _ = ln.Close() })
+		expect.Err(t, expect.ErrOf(ln.Accept(expect.Within(t, patience))), verbena.ErrClosed)
+	})
 }
 
 func TestCloseEndsUnacceptedConnections(t *testing.T) {
-	ln := listen(t, direct(), anyPort)
-	client := dial(t, direct(), ln.Addr().String())
-	expect.OK(t, ln.Close())
-	expect.Err(t, ending(t, client), io.ErrUnexpectedEOF) // what it sent has not been read
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		for range 100 { // Close may overtake the dialer's last message
+			ln := listen(t, base, anyPort)
+			client := dial(t, base, ln.Addr().String())
+			expect.OK(t, ln.Close())
+			expect.Err(t, ending(t, client), io.ErrUnexpectedEOF) // what it sent has not been read
+		}
+	})
 }
 
 func TestAcceptAfterDialerHasLeft(t *testing.T) {
-	ln := listen(t, direct(), anyPort)
-	client := dial(t, direct(), ln.Addr().String())
-	expect.OK(t, client.Send(t.Context(), []byte("bye")))
-	expect.OK(t, client.Close())
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		ln := listen(t, base, anyPort)
+		client := dial(t, base, ln.Addr().String())
+		expect.OK(t, client.Send(t.Context(), []byte("bye")))
+		expect.OK(t, client.Close())
 
-	server, buf := accept(t, ln), make([]byte, 10)
-	if n, err := server.Recv(t.Context(), buf); string(buf[:n]) != "bye" || err != nil {
-		t.Errorf("got %q, %v", buf[:n], err)
-	}
-	expect.Err(t, expect.ErrOf(server.Recv(t.Context(), buf)), io.EOF)
+		server, buf := accept(t, ln), make([]byte, 10)
+		if n, err := server.Recv(t.Context(), buf); string(buf[:n]) != "bye" || err != nil {
+			t.Errorf("got %q, %v", buf[:n], err)
+		}
+		expect.Err(t, expect.ErrOf(server.Recv(t.Context(), buf)), io.EOF)
+	})
 }
 
 func TestAcceptPrefersAWaitingConnectionToADoneContext(t *testing.T) {
@@ -88,9 +114,11 @@ var admitting = regexp.MustCompile(`\[select[^\]]*\]:\n[^\n]*\(\*Listener\)\.adm
 
 // The end of the connection may overtake the goroutine that is accepting it.
 func TestEveryDialerThatLeavesAtOnceIsAccepted(t *testing.T) {
-	ln := listen(t, direct(), anyPort)
-	for range 300 {
-		expect.OK(t, dial(t, direct(), ln.Addr().String()).Close())
-		expect.OK(t, expect.Value(ln.Accept(expect.Within(t, patience)))(t).Close())
-	}
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		ln := listen(t, base, anyPort)
+		for range 300 {
+			expect.OK(t, dial(t, base, ln.Addr().String()).Close())
+			expect.OK(t, expect.Value(ln.Accept(expect.Within(t, patience)))(t).Close())
+		}
+	})
 }

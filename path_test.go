@@ -50,7 +50,7 @@ func TestLostHandshakeMessages(t *testing.T) {
 }
 
 func TestLostRejection(t *testing.T) {
-	ln := listen(t, withSetup(func(*verbena.Conn) error { return &verbena.RejectedError{Reason: "no"} }), anyPort)
+	ln := listen(t, withSetup(direct(), func(*verbena.Conn) error { return &verbena.RejectedError{Reason: "no"} }), anyPort)
 	r := newRelay(t, ln, dropFirst(wire.REJ, 2, new(atomic.Int32)))
 	wantRejection(t, expect.ErrOf(direct().Dial(t.Context(), r.address)), "no")
 }

@@ -75,36 +75,40 @@ func TestEmptyBatches(t *testing.T) {
 }
 
 func TestBothEndsLearnOfAccessError(t *testing.T) {
-	client, server := pair(t, direct(), direct())
-	remote := offer(t, server, 8)
-	remote.Key++
-	expect.Err(t, expect.ErrOf(client.FetchAdd(t.Context(), remote, 1)), verbena.ErrAccess, "Conn.Remote")
-	expect.Err(t, ending(t, server), verbena.ErrAccess, client.Info().LocalAddr.String())
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		client, server := pair(t, base, base)
+		remote := offer(t, server, 8)
+		remote.Key++
+		expect.Err(t, expect.ErrOf(client.FetchAdd(t.Context(), remote, 1)), verbena.ErrAccess, "Conn.Remote")
+		expect.Err(t, ending(t, server), verbena.ErrAccess, client.Info().LocalAddr.String())
+	})
 }
 
 func TestCallsAfterClose(t *testing.T) {
-	client, server := pair(t, direct(), direct())
-	exchange(t, client, server)
-	region, remote := alloc(t, client, 8, everyRight), offer(t, server, 8)
-	expect.OK(t, client.Close())
-	ctx, done := t.Context(), make([]verbena.Completion, 1)
-	for _, err := range []error{
-		client.Err(),
-		client.Send(ctx, nil),
-		expect.ErrOf(client.Recv(ctx, nil)),
-		client.Write(ctx, region.Slice(0, 8), remote),
-		expect.ErrOf(client.CompareSwap(ctx, remote, 0, 1)),
-		expect.ErrOf(client.Post([]verbena.Op{{Kind: verbena.OpSend}})),
-		expect.ErrOf(client.Poll(done)),
-		expect.ErrOf(client.Wait(ctx, done)),
-		expect.ErrOf(client.Alloc(1, verbena.LocalOnly)),
-	} {
-		expect.Err(t, err, verbena.ErrClosed)
-	}
-	expect.Err(t, expect.ErrOf(client.Remote(region)), verbena.ErrInvalid, "closed")
-	if client.Stats().PacketsSent == 0 || !client.Info().RemoteAddr.IsValid() {
-		t.Errorf("Close lost the stats or the info: %+v, %+v", client.Stats(), client.Info())
-	}
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		client, server := pair(t, base, base)
+		exchange(t, client, server)
+		region, remote := alloc(t, client, 8, everyRight), offer(t, server, 8)
+		expect.OK(t, client.Close())
+		ctx, done := t.Context(), make([]verbena.Completion, 1)
+		for _, err := range []error{
+			client.Err(),
+			client.Send(ctx, nil),
+			expect.ErrOf(client.Recv(ctx, nil)),
+			client.Write(ctx, region.Slice(0, 8), remote),
+			expect.ErrOf(client.CompareSwap(ctx, remote, 0, 1)),
+			expect.ErrOf(client.Post([]verbena.Op{{Kind: verbena.OpSend}})),
+			expect.ErrOf(client.Poll(done)),
+			expect.ErrOf(client.Wait(ctx, done)),
+			expect.ErrOf(client.Alloc(1, verbena.LocalOnly)),
+		} {
+			expect.Err(t, err, verbena.ErrClosed)
+		}
+		expect.Err(t, expect.ErrOf(client.Remote(region)), verbena.ErrInvalid, "closed")
+		if client.Stats().PacketsSent == 0 || !client.Info().RemoteAddr.IsValid() {
+			t.Errorf("Close lost the stats or the info: %+v, %+v", client.Stats(), client.Info())
+		}
+	})
 }
 
 // collect waits for n completions.
@@ -127,27 +131,31 @@ func smallWrites(t *testing.T, from, to *verbena.Conn, n int) []verbena.Op {
 }
 
 func TestAFailureInABatchSparesTheWritesBeforeIt(t *testing.T) {
-	const count, bad = 32, 13
-	client, server := pair(t, direct(), direct())
-	ops := smallWrites(t, client, server, count)
-	ops[bad].Remote.Key++
-	expect.OK(t, expect.ErrOf(client.Post(ops)))
-	for i, done := range collect(t, client, count) {
-		if done.ID != uint64(i) || (done.Err == nil) != (i < bad) {
-			t.Errorf("completion %d has ID %d and error %v", i, done.ID, done.Err)
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		const count, bad = 32, 13
+		client, server := pair(t, base, base)
+		ops := smallWrites(t, client, server, count)
+		ops[bad].Remote.Key++
+		expect.OK(t, expect.ErrOf(client.Post(ops)))
+		for i, done := range collect(t, client, count) {
+			if done.ID != uint64(i) || (done.Err == nil) != (i < bad) {
+				t.Errorf("completion %d has ID %d and error %v", i, done.ID, done.Err)
+			}
 		}
-	}
+	})
 }
 
 func TestWritesCompleteWhileALaterSendWaitsForAReceive(t *testing.T) {
-	const count = 30
-	listener := direct()
-	listener.Setup = func(c *verbena.Conn) error { return expect.ErrOf(c.Post([]verbena.Op{{Kind: verbena.OpRecv}})) }
-	client, server := pair(t, direct(), listener)
-	defer client.Abort()
-	expect.OK(t, client.Send(t.Context(), nil)) // takes the only receive
-	expect.OK(t, expect.ErrOf(client.Post(append(smallWrites(t, client, server, count), verbena.Op{Kind: verbena.OpSend}))))
-	if last := collect(t, client, count)[count-1]; last.ID != count-1 || last.Err != nil {
-		t.Errorf("the last write gave %+v", last)
-	}
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		const count = 30
+		listener := base
+		listener.Setup = func(c *verbena.Conn) error { return expect.ErrOf(c.Post([]verbena.Op{{Kind: verbena.OpRecv}})) }
+		client, server := pair(t, base, listener)
+		defer client.Abort()
+		expect.OK(t, client.Send(t.Context(), nil)) // takes the only receive
+		expect.OK(t, expect.ErrOf(client.Post(append(smallWrites(t, client, server, count), verbena.Op{Kind: verbena.OpSend}))))
+		if last := collect(t, client, count)[count-1]; last.ID != count-1 || last.Err != nil {
+			t.Errorf("the last write gave %+v", last)
+		}
+	})
 }

@@ -53,69 +53,71 @@ func TestRegisterRefusesUnusableMemory(t *testing.T) {
 }
 
 func TestVanishedMappingEndsOnlyItsConnection(t *testing.T) {
-	const size, kept = 256 << 10, 64 << 10
-	// Each operation starts at an offset: past what is kept, or so that it fails partway.
-	type use struct{ offset, length int }
-	small, partway := use{kept, 8}, use{0, size}
-	for name, c := range map[string]struct {
-		kind        verbena.Kind
-		use         use
-		theirs      bool // the peer of the memory's owner posts the operation
-		gathered    bool
-		owner, peer error
-	}{
-		"peer writes":         {kind: verbena.OpWrite, use: small, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
-		"peer writes much":    {kind: verbena.OpWrite, use: partway, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
-		"peer reads":          {kind: verbena.OpRead, use: small, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
-		"peer reads much":     {kind: verbena.OpRead, use: partway, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
-		"peer adds":           {kind: verbena.OpFetchAdd, use: small, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
-		"peer swaps":          {kind: verbena.OpCompareSwap, use: small, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
-		"peer sends":          {kind: verbena.OpSend, use: partway, theirs: true, owner: verbena.ErrProtocol, peer: verbena.ErrProtocol},
-		"source":              {kind: verbena.OpWrite, use: small, owner: verbena.ErrProtocol},
-		"large source":        {kind: verbena.OpWrite, use: partway, owner: verbena.ErrProtocol},
-		"gathered source":     {kind: verbena.OpWrite, use: small, gathered: true, owner: verbena.ErrProtocol},
-		"target of a read":    {kind: verbena.OpRead, use: partway, owner: verbena.ErrProtocol},
-		"result of an atomic": {kind: verbena.OpFetchAdd, use: small, owner: verbena.ErrProtocol},
-	} {
-		for how, vanish := range map[string]func([]byte, *os.File) error{
-			"truncated": func(_ []byte, file *os.File) error { return file.Truncate(kept) },
-			"protected": func(memory []byte, _ *os.File) error { return unix.Mprotect(memory[kept:], unix.PROT_NONE) },
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		const size, kept = 256 << 10, 64 << 10
+		// Each operation starts at an offset: past what is kept, or so that it fails partway.
+		type use struct{ offset, length int }
+		small, partway := use{kept, 8}, use{0, size}
+		for name, c := range map[string]struct {
+			kind        verbena.Kind
+			use         use
+			theirs      bool // the peer of the memory's owner posts the operation
+			gathered    bool
+			owner, peer error
+		}{
+			"peer writes":         {kind: verbena.OpWrite, use: small, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
+			"peer writes much":    {kind: verbena.OpWrite, use: partway, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
+			"peer reads":          {kind: verbena.OpRead, use: small, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
+			"peer reads much":     {kind: verbena.OpRead, use: partway, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
+			"peer adds":           {kind: verbena.OpFetchAdd, use: small, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
+			"peer swaps":          {kind: verbena.OpCompareSwap, use: small, theirs: true, owner: verbena.ErrAccess, peer: verbena.ErrAccess},
+			"peer sends":          {kind: verbena.OpSend, use: partway, theirs: true, owner: verbena.ErrProtocol, peer: verbena.ErrProtocol},
+			"source":              {kind: verbena.OpWrite, use: small, owner: verbena.ErrProtocol},
+			"large source":        {kind: verbena.OpWrite, use: partway, owner: verbena.ErrProtocol},
+			"gathered source":     {kind: verbena.OpWrite, use: small, gathered: true, owner: verbena.ErrProtocol},
+			"target of a read":    {kind: verbena.OpRead, use: partway, owner: verbena.ErrProtocol},
+			"result of an atomic": {kind: verbena.OpFetchAdd, use: small, owner: verbena.ErrProtocol},
 		} {
-			t.Run(name+"/"+how, func(t *testing.T) {
-				memory, file := mapFile(t, size)
-				ln := listen(t, direct(), anyPort)
-				bystander, bystanderPeer := dial(t, direct(), ln.Addr().String()), accept(t, ln)
-				var region *verbena.Region
-				cfg := direct()
-				cfg.Setup = func(owner *verbena.Conn) (err error) {
-					if region, err = owner.Register(memory, everyRight); err == nil {
-						_, err = owner.Post([]verbena.Op{{Kind: verbena.OpRecv, Local: region.Slice(0, size)}})
+			for how, vanish := range map[string]func([]byte, *os.File) error{
+				"truncated": func(_ []byte, file *os.File) error { return file.Truncate(kept) },
+				"protected": func(memory []byte, _ *os.File) error { return unix.Mprotect(memory[kept:], unix.PROT_NONE) },
+			} {
+				t.Run(name+"/"+how, func(t *testing.T) {
+					memory, file := mapFile(t, size)
+					ln := listen(t, base, anyPort)
+					bystander, bystanderPeer := dial(t, base, ln.Addr().String()), accept(t, ln)
+					var region *verbena.Region
+					cfg := base
+					cfg.Setup = func(owner *verbena.Conn) (err error) {
+						if region, err = owner.Register(memory, everyRight); err == nil {
+							_, err = owner.Post([]verbena.Op{{Kind: verbena.OpRecv, Local: region.Slice(0, size)}})
+						}
+						return err
 					}
-					return err
-				}
-				owner, peer := dial(t, cfg, ln.Addr().String()), accept(t, ln)
-				expect.OK(t, vanish(memory, file))
+					owner, peer := dial(t, cfg, ln.Addr().String()), accept(t, ln)
+					expect.OK(t, vanish(memory, file))
 
-				poster, op := owner, verbena.Op{Kind: c.kind, Local: region.Slice(c.use.offset, c.use.length), Remote: offer(t, peer, size)}
-				if c.gathered {
-					op.More = []verbena.Slice{region.Slice(0, 8)}
-				}
-				if c.theirs {
-					poster, op.Local = peer, alloc(t, peer, size, verbena.LocalOnly).Slice(0, c.use.length)
-					op.Remote = expect.Value(owner.Remote(region))(t).Slice(c.use.offset, c.use.length)
-				}
-				expect.OK(t, expect.ErrOf(poster.Post([]verbena.Op{op})))
-				expect.Err(t, ending(t, owner), c.owner, "mapped")
-				if c.peer != nil {
-					expect.Err(t, ending(t, peer), c.peer)
-				}
-				if debug.SetPanicOnFault(false) {
-					t.Error("Post left the goroutine set to panic on faults")
-				}
-				exchange(t, bystander, bystanderPeer)
-			})
+					poster, op := owner, verbena.Op{Kind: c.kind, Local: region.Slice(c.use.offset, c.use.length), Remote: offer(t, peer, size)}
+					if c.gathered {
+						op.More = []verbena.Slice{region.Slice(0, 8)}
+					}
+					if c.theirs {
+						poster, op.Local = peer, alloc(t, peer, size, verbena.LocalOnly).Slice(0, c.use.length)
+						op.Remote = expect.Value(owner.Remote(region))(t).Slice(c.use.offset, c.use.length)
+					}
+					expect.OK(t, expect.ErrOf(poster.Post([]verbena.Op{op})))
+					expect.Err(t, ending(t, owner), c.owner, "mapped")
+					if c.peer != nil {
+						expect.Err(t, ending(t, peer), c.peer)
+					}
+					if debug.SetPanicOnFault(false) {
+						t.Error("Post left the goroutine set to panic on faults")
+					}
+					exchange(t, bystander, bystanderPeer)
+				})
+			}
 		}
-	}
+	})
 }
 
 // inOwnProcess reports whether the test is alone in its process. If not, it runs it so.

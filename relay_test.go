@@ -27,9 +27,14 @@ type relay struct {
 }
 
 func newRelay(t *testing.T, ln *verbena.Listener, first rule) *relay {
+	return newRelayOn(t, udpSocket(t, anyPort), ln, first)
+}
+
+func newRelayOn(t *testing.T, front *net.UDPConn, ln *verbena.Listener, first rule) *relay {
 	var directions sync.WaitGroup
 	t.Cleanup(directions.Wait)
-	front, back := udpSocket(t, anyPort), udpSocket(t, anyPort)
+	t.Cleanup(func() { front.Close() })
+	back := udpSocket(t, anyPort)
 	r := &relay{address: front.LocalAddr().String(), rule: first}
 	directions.Go(func() {
 		r.forward(front, back, func(from netip.AddrPort) netip.AddrPort { r.dialer = from; return ln.Addr() })

@@ -17,46 +17,49 @@ import (
 )
 
 func TestNoAllocations(t *testing.T) {
-	const size = 20_000
-	client, server := pair(t, direct(), direct())
-	ctx := expect.Within(t, patience)
-	local, remote := alloc(t, client, size, verbena.LocalOnly), offer(t, server, size)
-	ops := []verbena.Op{
-		{Kind: verbena.OpWrite, Local: local.Slice(0, 100), More: []verbena.Slice{local.Slice(100, 100)}, Remote: remote},
-		{Kind: verbena.OpRead, Local: local.Slice(200, 5000), Remote: remote},
-	}
-	done, message := make([]verbena.Completion, len(ops)), make([]byte, 100)
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		const size = 20_000
+		client, server := pair(t, base, base)
+		ctx := expect.Within(t, patience)
+		local, remote := alloc(t, client, size, verbena.LocalOnly), offer(t, server, size)
+		ops := []verbena.Op{
+			{Kind: verbena.OpWrite, Local: local.Slice(0, 100), More: []verbena.Slice{local.Slice(100, 100)}, Remote: remote},
+			{Kind: verbena.OpRead, Local: local.Slice(200, 5000), Remote: remote},
+		}
+		done, message := make([]verbena.Completion, len(ops)), make([]byte, 100)
 
-	for name, operation := range map[string]func(){
-		"Post and Wait": func() {
-			expect.OK(t, expect.ErrOf(client.Post(ops)))
-			for left := len(ops); left > 0; {
-				n, err := client.Wait(ctx, done)
-				expect.OK(t, err)
-				left -= n
+		for name, operation := range map[string]func(){
+			"Post and Wait": func() {
+				expect.OK(t, expect.ErrOf(client.Post(ops)))
+				for left := len(ops); left > 0; {
+					n, err := client.Wait(ctx, done)
+					expect.OK(t, err)
+					left -= n
+				}
+			},
+			"Send and Recv": func() {
+				expect.OK(t, client.Send(ctx, message))
+				expect.OK(t, expect.ErrOf(server.Recv(ctx, message)))
+			},
+			"Write":    func() { expect.OK(t, client.Write(ctx, local.Slice(0, size), remote)) },
+			"FetchAdd": func() { expect.OK(t, expect.ErrOf(client.FetchAdd(ctx, remote, 1))) },
+		} {
+			for range 100 { // queues grow to their working size
+				operation()
 			}
-		},
-		"Send and Recv": func() {
-			expect.OK(t, client.Send(ctx, message))
-			expect.OK(t, expect.ErrOf(server.Recv(ctx, message)))
-		},
-		"Write":    func() { expect.OK(t, client.Write(ctx, local.Slice(0, size), remote)) },
-		"FetchAdd": func() { expect.OK(t, expect.ErrOf(client.FetchAdd(ctx, remote, 1))) },
-	} {
-		for range 100 { // queues grow to their working size
-			operation()
+			if n := testing.AllocsPerRun(200, operation); n != 0 {
+				t.Errorf("%s: %v allocations, want 0", name, n)
+			}
 		}
-		if n := testing.AllocsPerRun(200, operation); n != 0 {
-			t.Errorf("%s: %v allocations, want 0", name, n)
-		}
-	}
+	})
 }
 
-func countSockets(t *testing.T) (n int) {
+// countDescriptors counts sockets, and what polls them.
+func countDescriptors(t *testing.T) (n int) {
 	descriptors, err := os.ReadDir("/proc/self/fd")
 	expect.OK(t, err)
 	for _, d := range descriptors {
-		if target, _ := os.Readlink("/proc/self/fd/" + d.Name()); strings.HasPrefix(target, "socket:") {
+		if target, _ := os.Readlink("/proc/self/fd/" + d.Name()); strings.HasPrefix(target, "socket:") || strings.HasPrefix(target, "anon_inode:[event") {
 			n++
 		}
 	}
@@ -65,8 +68,9 @@ func countSockets(t *testing.T) (n int) {
 
 func TestNothingLeaks(t *testing.T) {
 	host := ownHost(t)
-	goroutines, sockets := goleak.IgnoreCurrent(), countSockets(t)
-	for _, wire := range []verbena.Wire{verbena.WireAuto, verbena.WireDirect, verbena.WireRoCE} {
+	udpSocket(t, anyPort) // the runtime opens its own poller for the first socket, and keeps it
+	goroutines, descriptors := goleak.IgnoreCurrent(), countDescriptors(t)
+	for _, wire := range []verbena.Wire{verbena.WireAuto, verbena.WireIWARP, verbena.WireDirect, verbena.WireRoCE} {
 		t.Run(string(wire), func(t *testing.T) {
 			cfg := on(wire)
 			ln := listen(t, cfg, host+":0")
@@ -89,41 +93,45 @@ func TestNothingLeaks(t *testing.T) {
 			expect.Err(t, expect.ErrOf(cfg.Dial(t.Context(), ln.Addr().String())), verbena.ErrRefused)
 		})
 	}
-	expect.Eventually(t, "the sockets are closed", func() bool { return countSockets(t) <= sockets })
+	expect.Eventually(t, "the descriptors are closed", func() bool { return countDescriptors(t) <= descriptors })
 	goleak.VerifyNone(t, goroutines)
 }
 
 func TestClosedRegionsAreCollected(t *testing.T) {
-	const size = 1 << 20
-	client, server := pair(t, direct(), direct())
-	useOnce := func() (ours, theirs weak.Pointer[byte]) {
-		local, target := alloc(t, client, size, verbena.LocalOnly), alloc(t, server, size, everyRight)
-		remote, err := server.Remote(target)
-		expect.OK(t, err)
-		expect.OK(t, client.Write(t.Context(), local.Slice(0, size), remote))
-		expect.OK(t, client.Read(t.Context(), local.Slice(0, size), remote))
-		expect.OK(t, local.Close())
-		expect.OK(t, target.Close())
-		return weak.Make(&local.Bytes()[0]), weak.Make(&target.Bytes()[0])
-	}
-	ours, theirs := useOnce()
-	runtime.GC()
-	if ours.Value() != nil || theirs.Value() != nil {
-		t.Errorf("an open connection keeps closed regions alive: local %v, remote %v", ours.Value() != nil, theirs.Value() != nil)
-	}
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		const size = 1 << 20
+		client, server := pair(t, base, base)
+		useOnce := func() (ours, theirs weak.Pointer[byte]) {
+			local, target := alloc(t, client, size, verbena.LocalOnly), alloc(t, server, size, everyRight)
+			remote, err := server.Remote(target)
+			expect.OK(t, err)
+			expect.OK(t, client.Write(t.Context(), local.Slice(0, size), remote))
+			expect.OK(t, client.Read(t.Context(), local.Slice(0, size), remote))
+			expect.OK(t, local.Close())
+			expect.OK(t, target.Close())
+			return weak.Make(&local.Bytes()[0]), weak.Make(&target.Bytes()[0])
+		}
+		ours, theirs := useOnce()
+		runtime.GC()
+		if ours.Value() != nil || theirs.Value() != nil {
+			t.Errorf("an open connection keeps closed regions alive: local %v, remote %v", ours.Value() != nil, theirs.Value() != nil)
+		}
+	})
 }
 
 // Go keeps a stopped timer, and all that it points to, until about when it would have fired.
 func TestClosedConnectionsAreCollected(t *testing.T) {
-	ln := listen(t, direct(), anyPort)
-	cfg := direct()
-	cfg.PeerTimeout = time.Hour
-	client := expect.Value(cfg.Dial(t.Context(), ln.Addr().String()))(t)
-	server := expect.Value(ln.Accept(t.Context()))(t)
-	expect.OK(t, errors.Join(client.Close(), server.Close()))
-	ours, theirs := weak.Make(client), weak.Make(server)
-	expect.Eventually(t, "both ends are collected", func() bool {
-		runtime.GC()
-		return ours.Value() == nil && theirs.Value() == nil
+	onBothTransports(t, func(t *testing.T, base verbena.Config) {
+		ln := listen(t, base, anyPort)
+		cfg := base
+		cfg.PeerTimeout = time.Hour
+		client := expect.Value(cfg.Dial(t.Context(), ln.Addr().String()))(t)
+		server := expect.Value(ln.Accept(t.Context()))(t)
+		expect.OK(t, errors.Join(client.Close(), server.Close()))
+		ours, theirs := weak.Make(client), weak.Make(server)
+		expect.Eventually(t, "both ends are collected", func() bool {
+			runtime.GC()
+			return ours.Value() == nil && theirs.Value() == nil
+		})
 	})
 }

@@ -23,7 +23,7 @@ func TestVictim(t *testing.T) {
 	if *victimAddress == "" {
 		t.Skip("only for other tests to start")
 	}
-	ln := listen(t, verbena.Config{Provider: verbena.ProviderSoft, PeerTimeout: time.Hour, Warn: func(string) {}}, *victimAddress)
+	ln := listen(t, verbena.Config{Provider: verbena.ProviderSoft, ListenTCP: true, PeerTimeout: time.Hour, Warn: func(string) {}}, *victimAddress)
 	fmt.Println(ln.Addr())
 	for {
 		accept(t, ln)
@@ -45,7 +45,7 @@ func startVictim(t *testing.T, at string) (address string, kill func()) {
 
 // onPatientWires gives test a configuration in which no timeout can be what ends a connection.
 func onPatientWires(t *testing.T, test func(t *testing.T, cfg verbena.Config, host string)) {
-	for _, form := range []verbena.Wire{verbena.WireDirect, verbena.WireRoCE} {
+	for _, form := range []verbena.Wire{verbena.WireIWARP, verbena.WireDirect, verbena.WireRoCE} {
 		t.Run(string(form), func(t *testing.T) {
 			cfg := on(form)
 			cfg.PeerTimeout = time.Hour
@@ -62,8 +62,12 @@ func TestRestartedPeerIsNoticed(t *testing.T) {
 		kill()
 		startVictim(t, address)
 		fresh := dial(t, cfg, address)
-		expect.OK(t, busy.Send(t.Context(), nil))
-		expect.Err(t, ending(t, busy), verbena.ErrTimeout, "was restarted, and the new one")
+		mention := "has exited or was restarted" // TCP has told of the end already
+		if cfg.Wire != verbena.WireIWARP {
+			expect.OK(t, busy.Send(t.Context(), nil))
+			mention = "was restarted, and the new one"
+		}
+		expect.Err(t, ending(t, busy), verbena.ErrTimeout, mention)
 		expect.OK(t, fresh.Write(expect.Within(t, patience), verbena.Slice{}, verbena.Remote{}))
 	})
 }
@@ -78,7 +82,9 @@ func TestKilledPeerIsNoticed(t *testing.T) {
 		busy, idle := dial(t, cfg, address), dial(t, cfg, address)
 		defer busy.Abort()
 		kill()
-		expect.OK(t, busy.Send(t.Context(), nil))
+		if cfg.Wire != verbena.WireIWARP { // TCP tells of the end unasked
+			expect.OK(t, busy.Send(t.Context(), nil))
+		}
 		for _, c := range []*verbena.Conn{busy, idle} {
 			expect.Err(t, ending(t, c), verbena.ErrTimeout, "has exited or was restarted")
 		}

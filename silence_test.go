@@ -43,13 +43,17 @@ func TestSilentPeer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			client, server, r := relayed(t, impatient(), passAll)
-			start := time.Now()
-			exchange(t, client, server)
-			r.follow(dropAll)
-			expect.Err(t, wait(t, client, offer(t, server, 1<<20)), verbena.ErrTimeout, r.address)
-			wantTook(t, start, briefTimeout)
-			expect.Err(t, ending(t, server), verbena.ErrTimeout)
+			onBothTransports(t, func(t *testing.T, cfg verbena.Config) {
+				t.Parallel()
+				cfg.PeerTimeout = briefTimeout
+				client, server, address, cut := cuttable(t, cfg)
+				start := time.Now()
+				exchange(t, client, server)
+				cut()
+				expect.Err(t, wait(t, client, offer(t, server, 1<<20)), verbena.ErrTimeout, address)
+				wantTook(t, start, briefTimeout)
+				expect.Err(t, ending(t, server), verbena.ErrTimeout)
+			})
 		})
 	}
 }

@@ -4,12 +4,15 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"os"
+	"strconv"
 	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/expect"
 )
 
 // startClassRelay passes datagrams between a listener and one dialer, and tells
@@ -76,5 +79,30 @@ func TestSoftMarksDataWithTheTrafficClass(t *testing.T) {
 			t.Fatalf("a message had traffic class %d", class)
 		}
 		delete(missing, class)
+	}
+}
+
+// tcpClass returns the traffic class of this process's TCP socket that is connected to peer.
+func tcpClass(t *testing.T, peer netip.AddrPort) int {
+	for _, entry := range expect.Value(os.ReadDir("/proc/self/fd"))(t) {
+		fd := expect.Value(strconv.Atoi(entry.Name()))(t)
+		name, _ := unix.Getpeername(fd)
+		if in, ok := name.(*unix.SockaddrInet4); ok && netip.AddrPortFrom(netip.AddrFrom4(in.Addr), uint16(in.Port)) == peer {
+			return expect.Value(unix.GetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TOS))(t)
+		}
+	}
+	t.Fatalf("no socket is connected to %v", peer)
+	return 0
+}
+
+func TestIWARPSocketsHaveTheTrafficClass(t *testing.T) {
+	dialer, listener := on(verbena.WireIWARP), on(verbena.WireIWARP)
+	dialer.TrafficClass, listener.TrafficClass = 106, 162
+	client, server := pair(t, dialer, listener)
+	for c, class := range map[*verbena.Conn]uint8{client: dialer.TrafficClass, server: listener.TrafficClass} {
+		const ecnBits = 2 // TCP keeps them for itself
+		if got := tcpClass(t, c.Info().RemoteAddr); got>>ecnBits != int(class>>ecnBits) {
+			t.Errorf("a socket has traffic class %d, want the DSCP of %d", got, class)
+		}
 	}
 }

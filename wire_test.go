@@ -25,15 +25,17 @@ func wantWire(t *testing.T, want verbena.Wire, client, server *verbena.Conn) {
 }
 
 func TestAutoFindsTheListenersWire(t *testing.T) {
-	for _, form := range []verbena.Wire{verbena.WireRoCE, verbena.WireDirect} {
+	for _, form := range []verbena.Wire{verbena.WireIWARP, verbena.WireRoCE, verbena.WireDirect} {
 		ln := listen(t, on(form), ownHost(t)+":0")
 		wantWire(t, form, dial(t, on(verbena.WireAuto), ln.Addr().String()), accept(t, ln))
 	}
 }
 
-func TestAutoListensOnBoth(t *testing.T) {
-	ln := listen(t, on(verbena.WireAuto), ownHost(t)+":0")
-	for _, form := range []verbena.Wire{verbena.WireRoCE, verbena.WireDirect} {
+func TestAutoListensOnEveryWire(t *testing.T) {
+	cfg := on(verbena.WireAuto)
+	cfg.ListenTCP = true
+	ln := listen(t, cfg, ownHost(t)+":0")
+	for _, form := range []verbena.Wire{verbena.WireIWARP, verbena.WireRoCE, verbena.WireDirect} {
 		wantWire(t, form, dial(t, on(form), ln.Addr().String()), accept(t, ln))
 	}
 }
@@ -41,6 +43,7 @@ func TestAutoListensOnBoth(t *testing.T) {
 func TestForcedWireDoesNotFallBack(t *testing.T) {
 	for listener, dialer := range map[verbena.Wire]verbena.Wire{
 		verbena.WireRoCE: verbena.WireDirect, verbena.WireDirect: verbena.WireRoCE,
+		verbena.WireIWARP: verbena.WireDirect, verbena.WireAuto: verbena.WireIWARP,
 	} {
 		ln := listen(t, on(listener), ownHost(t)+":0")
 		expect.Err(t, expect.ErrOf(on(dialer).Dial(t.Context(), ln.Addr().String())), verbena.ErrRefused)
@@ -122,7 +125,8 @@ func TestRoCEPortIsTaken(t *testing.T) {
 		!strings.Contains(warnings[0], "4791 is held by") {
 		t.Errorf("the warnings are %q", warnings)
 	}
-	wantWire(t, verbena.WireDirect, dial(t, on(verbena.WireAuto), ln.Addr().String()), accept(t, ln))
+	wantWire(t, verbena.WireIWARP, dial(t, on(verbena.WireAuto), ln.Addr().String()), accept(t, ln))
+	wantWire(t, verbena.WireDirect, dial(t, direct(), ln.Addr().String()), accept(t, ln))
 }
 
 func TestRoCEOverIPv4WhereTheSystemCannot(t *testing.T) {

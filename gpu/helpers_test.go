@@ -47,7 +47,7 @@ type network struct {
 	address string
 }
 
-var loopback = network{verbena.Config{Provider: verbena.ProviderSoft, Wire: verbena.WireDirect}, "127.0.0.1:0"}
+var loopback = network{verbena.Config{Provider: verbena.ProviderSoft, NoRoCE: true}, "127.0.0.1:0"}
 
 func (n network) conns(t testing.TB) (a, b *verbena.Conn) {
 	t.Helper()

@@ -131,7 +131,7 @@ func playVictim(t *testing.T, cfg Config) {
 }
 
 func startVictim(t *testing.T, cfg Config, itListens bool) (*exec.Cmd, *Ring) {
-	victim := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^TestKilledPeer$")
+	victim := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^TestKilledPeer$", "-wires", string(underTest.Wire))
 	if underTest.Provider == verbena.ProviderVerbs {
 		host, _, _ := net.SplitHostPort(anyPort)
 		victim.Args = append(victim.Args, "-verbs", host)

@@ -5,8 +5,10 @@ import (
 	"context"
 	"encoding/binary"
 	"flag"
+	"fmt"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,7 +27,7 @@ const (
 
 var (
 	anyPort   = "127.0.0.1:0"
-	underTest = verbena.Config{Provider: verbena.ProviderSoft, Wire: verbena.WireDirect, PeerTimeout: patience}
+	underTest = verbena.Config{Provider: verbena.ProviderSoft, PeerTimeout: patience}
 )
 
 func TestMain(m *testing.M) {
@@ -34,11 +36,28 @@ func TestMain(m *testing.M) {
 		underTest = verbena.Config{Provider: verbena.ProviderVerbs, PeerTimeout: patience}
 		return nil
 	})
+	wires := flag.String("wires", "iwarp,direct", "run the tests once on each of these wires of the soft provider")
 	if flag.Parse(); underTest.Provider == verbena.ProviderVerbs {
 		m.Run() // a device's goroutines last as long as the process
 		return
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(onEachWire{m, strings.Split(*wires, ",")})
+}
+
+type onEachWire struct {
+	*testing.M
+	wires []string
+}
+
+func (m onEachWire) Run() int {
+	for _, wire := range m.wires {
+		underTest.Wire = verbena.Wire(wire)
+		if status := m.M.Run(); status != 0 {
+			fmt.Println("on the wire", wire)
+			return status
+		}
+	}
+	return 0
 }
 
 func bothWays(size int) Config { return Config{SendSize: size, RecvSize: size, RDMA: underTest} }

@@ -40,6 +40,9 @@ func TestFramesSurviveLoss(t *testing.T) {
 	if underTest.Provider != verbena.ProviderSoft {
 		t.Skip("the lab drops a device's packets")
 	}
+	if underTest.Wire == verbena.WireIWARP {
+		t.Skip("the lossy path carries only UDP")
+	}
 	for _, drop := range []bool{false, true} {
 		cfg := bothWays(20_000)
 		cfg.DropOldest = drop

@@ -72,7 +72,7 @@ func TestHTTP(t *testing.T) {
 // The server has written all of a response, and closes, long before a slow link has carried it.
 func TestSlowDownloadOutlastsPeerTimeout(t *testing.T) {
 	if underTest.Provider != verbena.ProviderSoft {
-		t.Skip("the slow link is a tap")
+		t.Skip("the slow link is a tap or a relay")
 	}
 	// The tap holds up a whole batch of packets, which must be a small part of the timeout.
 	const timeout, packets = 2 * time.Second, 3000
@@ -85,12 +85,17 @@ func TestSlowDownloadOutlastsPeerTimeout(t *testing.T) {
 	defer server.Close()
 
 	slow := withBuffer(2 * len(body))
-	slow.RDMA.Tap = func([]byte) { time.Sleep(time.Millisecond) }
+	address := ln.Addr().String()
+	if underTest.Wire == verbena.WireIWARP {
+		address = slowRelay(t, address)
+	} else {
+		slow.RDMA.Tap = func([]byte) { time.Sleep(time.Millisecond) }
+	}
 	client := http.Client{Timeout: patience, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext:       func(ctx context.Context, _, address string) (net.Conn, error) { return slow.Dial(ctx, address) },
 	}}
-	response, err := client.Get("http://" + ln.Addr().String())
+	response, err := client.Get("http://" + address)
 	expect.OK(t, err)
 	defer response.Body.Close()
 	expect.OK(t, readAll(t, response.Body, body))

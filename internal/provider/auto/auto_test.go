@@ -74,6 +74,9 @@ func check(t *testing.T, name string, verbs fake, wire provider.Wire, want outco
 	}
 	if soft.used != nil {
 		got.used = "soft/" + string(soft.used.Wire)
+		if soft.used.NoRoCE {
+			got.used += "-roce"
+		}
 	}
 	if verbs.used != nil {
 		got.used = strings.TrimSpace(got.used + " verbs")
@@ -93,6 +96,7 @@ func TestDial(t *testing.T) {
 		"no device":           {fake{}, "auto", outcome{used: "soft/auto"}},
 		"a device on the way": {fake{ports: card, serves: true}, "auto", outcome{used: "verbs"}},
 		"direct is soft's":    {fake{ports: card, serves: true}, "direct", outcome{used: "soft/direct"}},
+		"and so is iwarp":     {fake{ports: card, serves: true}, "iwarp", outcome{used: "soft/iwarp"}},
 		"rxe elsewhere":       {fake{ports: rxe}, "auto", outcome{used: "soft/auto"}},
 		"a card elsewhere":    {fake{ports: card}, "auto", outcome{used: "soft/auto", warning: "network of 192.0.2.1"}},
 		"a card without IP":   {fake{ports: bareCard}, "auto", outcome{used: "soft/auto", warning: "-d mlx5_0:1"}},
@@ -115,11 +119,12 @@ func TestListen(t *testing.T) {
 	}{
 		"no device":              {fake{}, "::", "auto", outcome{used: "soft/auto"}},
 		"loopback":               {serving, "127.0.0.1", "auto", outcome{used: "soft/auto"}},
-		"4791 is the device's":   {serving, "::", "auto", outcome{used: "soft/direct verbs"}},
+		"4791 is the device's":   {serving, "::", "auto", outcome{used: "soft/auto-roce verbs"}},
 		"and so is roce":         {serving, "::", "roce", outcome{used: "verbs"}},
 		"direct is soft's":       {serving, "::", "direct", outcome{used: "soft/direct"}},
+		"and so is iwarp":        {serving, "::", "iwarp", outcome{used: "soft/iwarp"}},
 		"a card without IP":      {fake{ports: bareCard}, "::", "auto", outcome{used: "soft/auto verbs"}},
-		"an unusable device":     {broken, "::", "auto", outcome{used: "soft/direct", warning: "soft provider only: no library"}},
+		"an unusable device":     {broken, "::", "auto", outcome{used: "soft/auto-roce", warning: "soft provider only: no library"}},
 		"and at its own address": {broken, "192.0.2.1", "auto", outcome{err: "no library"}},
 	} {
 		check(t, name, c.verbs, c.wire, c.want, func(p *Provider, opts provider.Options) error {

@@ -8,6 +8,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/providertest"
+	"github.com/verbena-rdma/verbena/internal/tcp"
 	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
@@ -35,6 +36,14 @@ func TestContract(t *testing.T) {
 	for family, address := range map[string]func(*testing.T) netip.Addr{"IPv4": ownLoopback, "IPv6": ipv6Loopback} {
 		t.Run(family, func(t *testing.T) {
 			t.Parallel() // but no finer: ::1 has one UDP 4791
+			for name, cfg := range map[string]tcp.Config{"fast": {}, "portable": {Portable: true}} {
+				for _, form := range []provider.Wire{provider.WireIWARP, provider.WireAuto} {
+					t.Run(name+"/"+string(form), func(t *testing.T) {
+						p := mustEndEmpty(t, New(udp.System(udp.Config{}), cfg, mono.System))
+						providertest.Run(t, oneWire{p, form}, netip.AddrPortFrom(address(t), 0))
+					})
+				}
+			}
 			for name, cfg := range socketConfigs {
 				for _, form := range bothWires {
 					t.Run(name+"/"+string(form), func(t *testing.T) {

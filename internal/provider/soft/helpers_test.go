@@ -52,9 +52,12 @@ func skipIfUnsupported(t *testing.T, form provider.Wire, addr netip.Addr) {
 	}
 }
 
-// newProvider returns a provider that must hold nothing when the test has ended.
 func newProvider(t *testing.T, network udp.Network, clock mono.Clock) *Provider {
-	p := New(network, tcp.Config{}, clock)
+	return mustEndEmpty(t, New(network, tcp.Config{}, clock))
+}
+
+// mustEndEmpty checks that p holds nothing when the test has ended.
+func mustEndEmpty(t *testing.T, p *Provider) *Provider {
 	t.Cleanup(func() {
 		table, manager := reflect.ValueOf(p.device.Ports).Elem(), reflect.ValueOf(p.manager).Elem()
 		ports, qps := entries(table, "ports"), entries(table.FieldByName("numbers"), "cores")
