@@ -3,15 +3,21 @@
 package soak
 
 import (
+	"flag"
+	"fmt"
 	"testing"
 
 	"github.com/verbena-rdma/verbena/internal/testlab"
 )
 
-var lab testlab.Lab
+var (
+	lab   testlab.Lab
+	wires = []string{"iwarp", "direct", "roce"}
+)
 
 func TestMain(m *testing.M) {
 	defer lab.Close()
+	_ = flag.Set("test.parallel", fmt.Sprint(len(wires))) // also with fewer cores; the command line overrides it
 	m.Run()
 }
 
@@ -23,9 +29,9 @@ func length[T any](short, full T) T {
 	return full
 }
 
-// onBothWires runs the two side by side, as most of a fault's time is spent waiting.
-func onBothWires(t *testing.T, test func(t *testing.T, wire string)) {
-	for _, wire := range []string{"direct", "roce"} {
+// onEveryWire runs them side by side, as most of a fault's time is spent waiting.
+func onEveryWire(t *testing.T, test func(t *testing.T, wire string)) {
+	for _, wire := range wires {
 		t.Run(wire, func(t *testing.T) {
 			t.Parallel()
 			test(t, wire)

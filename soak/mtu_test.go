@@ -14,15 +14,32 @@ func TestMTUShrinks(t *testing.T) {
 	const linkMTU, oldMTU, newMTU = 1500, 4096, 1024
 	for _, where := range []string{"dialer", "listener", "between"} {
 		t.Run(where, func(t *testing.T) {
-			onBothWires(t, func(t *testing.T, wire string) {
+			onEveryWire(t, func(t *testing.T, wire string) {
 				m := startMixed(t, wire, fatalTimeout())
 				doomed := working(m.dialer.status().Open)
-				wantMTU(t, doomed, oldMTU)
+				if wire != "iwarp" {
+					wantMTU(t, doomed, oldMTU)
+				}
 				if where == "between" {
 					m.listener.DropLongerThan(t, linkMTU)
 				} else {
 					narrow, _ := m.victim(where)
 					narrow.SetMTU(t, linkMTU)
+				}
+
+				// No ICMP message tells TCP, so the connections stall. New ones agree on the
+				// smaller of the two hosts' MTUs, and know nothing of the path between.
+				if wire == "iwarp" {
+					for _, e := range m.ends() {
+						e.awaitEndings(doomed, report.Timeout, report.CutShort)
+					}
+					if where == "between" {
+						m.dialer.SetMTU(t, linkMTU)
+						m.listener.SetMTU(t, linkMTU)
+					}
+					m.wantProgress(3)
+					m.finish()
+					return
 				}
 
 				// The end that could not send must blame the MTU. The other sees it give up.

@@ -10,7 +10,7 @@ import (
 )
 
 func TestPartitionThatHeals(t *testing.T) {
-	onBothWires(t, func(t *testing.T, wire string) {
+	onEveryWire(t, func(t *testing.T, wire string) {
 		m := startMixed(t, wire, defaultTimeout)
 		for range length(1, 3) {
 			before := m.retransmits()
@@ -26,7 +26,7 @@ func TestPartitionThatHeals(t *testing.T) {
 }
 
 func TestPartitionThatLasts(t *testing.T) {
-	onBothWires(t, func(t *testing.T, wire string) {
+	onEveryWire(t, func(t *testing.T, wire string) {
 		timeout := fatalTimeout()
 		m := startMixed(t, wire, timeout)
 		doomed := m.dialer.status().Open

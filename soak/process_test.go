@@ -16,7 +16,7 @@ import (
 func TestKilledAndRestarted(t *testing.T) {
 	for _, name := range []string{"listener", "dialer"} {
 		t.Run(name, func(t *testing.T) {
-			onBothWires(t, func(t *testing.T, wire string) {
+			onEveryWire(t, func(t *testing.T, wire string) {
 				m := startMixed(t, wire, fatalTimeout())
 				victim, survivor := m.victim(name)
 				for range length(1, 3) {
@@ -40,7 +40,7 @@ func TestKilledAndRestarted(t *testing.T) {
 }
 
 func TestStoppedForThreeSeconds(t *testing.T) {
-	onBothWires(t, func(t *testing.T, wire string) {
+	onEveryWire(t, func(t *testing.T, wire string) {
 		m := startMixed(t, wire, defaultTimeout)
 		for _, e := range m.ends() {
 			e.signal("STOP")
@@ -57,7 +57,7 @@ func TestStoppedForThreeSeconds(t *testing.T) {
 }
 
 func TestOneCPU(t *testing.T) {
-	onBothWires(t, func(t *testing.T, wire string) {
+	onEveryWire(t, func(t *testing.T, wire string) {
 		m := newMixed(t, wire, defaultTimeout)
 		allowed := m.dialer.MustRun(t, testlab.Cmd("grep", "Cpus_allowed_list", "/proc/self/status"))
 		cpu := regexp.MustCompile(`\d+`).FindString(allowed)

@@ -41,9 +41,9 @@ func runJob(t *testing.T, wire, job string, count int) (listeners, dialers figur
 	return collect(listener), dialers
 }
 
-// oneWireAtATime keeps the two from spoiling each other's figures.
+// oneWireAtATime keeps them from spoiling each other's figures.
 func oneWireAtATime(t *testing.T, test func(t *testing.T, wire string)) {
-	for _, wire := range []string{"direct", "roce"} {
+	for _, wire := range wires {
 		t.Run(wire, func(t *testing.T) { test(t, wire) })
 	}
 }
@@ -56,11 +56,15 @@ func logGrowth(t *testing.T, small, large figures, names ...string) {
 }
 
 func TestTenThousandConnections(t *testing.T) {
-	const maxKiB = 32
+	const maxKiB, maxIdlePercent = 32, 1
 	oneWireAtATime(t, func(t *testing.T, wire string) {
 		_, tenth := runJob(t, wire, "idle", 1000)
 		listener, dialer := runJob(t, wire, "idle", 10_000)
 		logGrowth(t, tenth, dialer, "set-up, s", "fresh, KiB each", "used, KiB each")
+		const idle = "idle, % of a core" // CPU time, which other load on the machine hardly changes
+		if got := max(listener[idle], dialer[idle]); got >= maxIdlePercent {
+			t.Errorf("%s: %.2f, want under %d", idle, got, maxIdlePercent)
+		}
 		for _, name := range []string{"fresh, KiB each", "used, KiB each"} {
 			if got := max(listener[name], dialer[name]); got > maxKiB {
 				t.Errorf("%s: %.1f, want at most %d", name, got, maxKiB)
@@ -85,7 +89,7 @@ func TestGibibyteMessages(t *testing.T) {
 	})
 }
 
-// Standard RoCE has the one socket, UDP 4791.
+// Standard RoCE has the one socket, UDP 4791, and iWARP has one for each connection.
 func TestSeparateQueuesUseSeveralSockets(t *testing.T) {
 	listener, dialer := runJob(t, "direct", "sockets", 32)
 	const name = "dialer's sockets"

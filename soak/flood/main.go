@@ -1,5 +1,6 @@
 // Flood sends a test's listener a fixed number of unwanted packets over a fixed time: noise, damaged
 // packets, packets for no connection, and connection requests that are never followed up.
+// On TCP it makes a fixed number of unwanted connections.
 package main
 
 import (
@@ -25,11 +26,16 @@ var labNetwork = netip.MustParsePrefix("192.0.2.0/24")
 
 func main() {
 	var target netip.AddrPort
-	flag.TextVar(&target, "target", target, "the listener's address and UDP port")
-	packets := flag.Int("packets", 0, "how many to send")
+	flag.TextVar(&target, "target", target, "the listener's address and port")
+	packets := flag.Int("packets", 0, "how many UDP packets to send")
+	connections := flag.Int("connections", 0, "how many TCP connections to make instead")
 	flag.Parse()
 	if !labNetwork.Contains(target.Addr()) {
 		log.Fatalf("%v is not a host of the lab", target)
+	}
+	if *connections > 0 {
+		floodTCP(target, *connections)
+		return
 	}
 	socket, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(target))
 	if err != nil {
