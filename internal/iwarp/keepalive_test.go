@@ -11,9 +11,7 @@ import (
 func (s *script) answerPings() int {
 	pings := s.drain()
 	for _, ping := range pings {
-		if ping.op == opReadRequest {
-			s.send(readResponse(nil))
-		} else if ping.word == kindAck<<24|flagWantAck<<16 {
+		if ping.word == kindAck<<24|flagWantAck<<16 {
 			s.send(ack(0, 0))
 		}
 	}
@@ -21,22 +19,25 @@ func (s *script) answerPings() int {
 }
 
 func TestKeepalive(t *testing.T) {
-	for name, adjust := range map[string]func(*Config){"Verbena": func(*Config) {}, "foreign": foreign} {
-		t.Run(name, func(t *testing.T) {
-			s := newScript(t, adjust)
-			if s.wait(5*timeout, func() { s.answerPings() }) {
-				t.Fatal("a peer that answers is overdue")
-			}
-			s.send(write(0, nil))
-			s.post(work.Write, pattern(8))
-			s.post(work.Write, pattern(8))
-			if s.wait(timeout*9/10, s.collect) || !s.wait(timeout/5, s.collect) {
-				t.Fatal("a silent peer is not overdue at the timeout")
-			}
-			s.conn.TimeOut()
-			s.wantSends("the peer is silent", work.RetryExceeded, work.Flushed)
-		})
+	s := newScript(t)
+	if s.wait(5*timeout, func() { s.answerPings() }) {
+		t.Fatal("a peer that answers is overdue")
 	}
+	s.wantTimeout()
+}
+
+func TestForeignPeerMustAnswerReads(t *testing.T) { newScript(t, foreign).wantTimeout() }
+
+// wantTimeout plays a peer that goes silent.
+func (s *script) wantTimeout() {
+	s.send(write(0, nil))
+	s.post(work.Read, make([]byte, 8))
+	s.post(work.Write, pattern(8))
+	if s.drain(); s.wait(timeout*9/10, s.collect) || !s.wait(timeout/5, s.collect) {
+		s.Fatal("a silent peer is not overdue at the timeout")
+	}
+	s.conn.TimeOut()
+	s.wantSends("the peer is silent", work.RetryExceeded, work.Flushed)
 }
 
 func TestProcessThatStoodStillAsksFirst(t *testing.T) {
@@ -51,7 +52,7 @@ func TestPeerThatCannotBePingedMayIdle(t *testing.T) {
 	paused := newScript(t, foreign)
 	paused.send(message(nil))
 	for name, s := range map[string]*script{
-		"no READs": newScript(t, foreign, reads(0)), "yet to speak": newScript(t, foreign, listener), "paused": paused,
+		"foreign": newScript(t, foreign), "yet to speak": newScript(t, foreign, listener), "paused": paused,
 	} {
 		if s.wait(5*timeout, func() { s.wantSilence(name) }) {
 			t.Errorf("%s: overdue", name)
@@ -60,7 +61,7 @@ func TestPeerThatCannotBePingedMayIdle(t *testing.T) {
 }
 
 func TestStreamThatStopsMidFrameIsOverdue(t *testing.T) {
-	for i, s := range []*script{newScript(t), newScript(t, foreign, reads(0)), newScript(t, listener), newScript(t, foreign, listener)} {
+	for i, s := range []*script{newScript(t), newScript(t, foreign), newScript(t, listener), newScript(t, foreign, listener)} {
 		if s.feed(write(0, pattern(100)).encode()[:50]); !s.conn.MidMessage() || !s.wait(2*timeout, s.collect) {
 			t.Errorf("end %d waits for ever", i)
 		}
@@ -124,9 +125,6 @@ func TestForeignPeerThatTakesDataIsAlive(t *testing.T) {
 	for name, s := range map[string]*script{"a long WRITE": writing, "a long response": answering, "no READs": noReads} {
 		if s.wait(2*timeout, func() { s.fill() }) {
 			t.Errorf("%s: overdue, though it takes data and cannot be asked", name)
-		}
-		if !s.wait(2*timeout, func() {}) {
-			t.Errorf("%s: not overdue, though it takes no more", name)
 		}
 	}
 }

@@ -223,8 +223,14 @@ func (s *script) postRecv(segments ...[]byte) {
 
 var fillBuffer = make([]byte, MinFill)
 
-// fill returns the bytes of one Fill, which are good until the next.
-func (s *script) fill() []byte { return fillBuffer[:s.conn.Fill(s.now, fillBuffer)] }
+// fill returns the bytes of one Fill, which count as sent. They are good until the next.
+func (s *script) fill() []byte {
+	n := s.conn.Fill(s.now, fillBuffer)
+	if n > 0 {
+		s.conn.Sent(s.now)
+	}
+	return fillBuffer[:n]
+}
 
 // stream returns all the bytes that are ready.
 func (s *script) stream() (b []byte) {
