@@ -151,6 +151,10 @@ func (s *Stream) establish() {
 // endOfStream explains an end that no message has announced.
 func (s *Stream) endOfStream(err error) {
 	switch peer := s.handshake.Info.Remote; {
+	case s.Cause != 0: // a frame was refused, and that is the error even if Terminate cannot leave
+		s.transmit(s.Shard().Now())
+		s.TimeOut()
+		s.closeSocket()
 	case tcp.IsTimeout(err):
 		s.abort(fmt.Errorf("%w: TCP gave up on %s (%v); check the path", provider.ErrTimeout, peer, err)) //nolint:errorlint // one cause to match
 	case s.handshake.toVerbena():

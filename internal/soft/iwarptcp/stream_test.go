@@ -190,3 +190,17 @@ func TestForeignPeerWaitsInTCPForReceives(t *testing.T) {
 		expect.Err(f, e.err, io.EOF)
 	})
 }
+
+func TestEndOfStreamDoesNotHideABadFrame(t *testing.T) {
+	onBothPollers(t, "", func(f *fixture) {
+		conn, e := f.raw()
+		s := e.Lock() // so that the frame and the end are read together
+		_, err := conn.Write(damaged(writeFrame(sim.Key, 0, pattern(8))))
+		_ = conn.CloseWrite()
+		e.stream.hungUp = true
+		s.Unlock()
+		expect.OK(f, err)
+		e.await(f, "the socket closes", e.closed)
+		expect.Err(f, e.err, provider.ErrProtocol, "bad CRC")
+	})
+}
