@@ -305,6 +305,12 @@ func (s *Stream) ReceivePosted() {
 	s.transport.schedule(s)
 }
 
+func (s *Stream) RevokeSends(lkey uint32) {
+	if s.Conn.RevokeSends(lkey); s.Failed() {
+		s.Fail()
+	}
+}
+
 func (s *Stream) RevokeReceive(lkey uint32) {
 	s.Conn.RevokeReceive(lkey)
 	s.transport.schedule(s)

@@ -204,3 +204,17 @@ func TestEndOfStreamDoesNotHideABadFrame(t *testing.T) {
 		expect.Err(f, e.err, provider.ErrProtocol, "bad CRC")
 	})
 }
+
+func TestDeregistrationEndsAPausedStream(t *testing.T) {
+	onBothPollers(t, "", func(f *fixture) {
+		conn, e := f.raw()
+		expect.Value(conn.Write(sendFrame(1, pattern(8))))(f)
+		e.await(f, "input pauses", e.stream.Paused)
+		e.post(work.Read, make([]byte, 8))
+		if !e.holds(func() bool { e.stream.RevokeSends(sim.Key); return len(e.stream.in.bytes) == 0 }) {
+			f.Error("input is kept, which may leave no room for the next read")
+		}
+		expect.OK(f, conn.Close())
+		e.await(f, "the socket closes", e.closed)
+	})
+}
