@@ -187,18 +187,18 @@ func (s *Stream) transmit(now mono.Time) int {
 		room := s.transport.out.room(&s.out)
 		s.out.bytes = room[:s.Fill(now, room)]
 	}
-	n := len(s.out.bytes)
+	n, sent := len(s.out.bytes), false
 	if n > 0 {
 		// After an error the output is dropped. The input may still say why the peer has closed.
 		if taken, err := s.socket.Write(s.out.bytes); err == nil {
-			n = taken
+			n, sent = taken, true
 		} else {
 			s.hungUp = true
 			s.transport.markReadable(s)
 		}
 	}
 	if s.out.drop(n); len(s.out.bytes) == 0 {
-		if s.blockedAt = 0; n > 0 {
+		if s.blockedAt = 0; sent {
 			s.Sent(now)
 		}
 	} else if n > 0 || !s.blocked() {

@@ -10,6 +10,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/sim"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
+	"github.com/verbena-rdma/verbena/internal/tcp"
 )
 
 func TestStreamsShareTheirShardsBuffers(t *testing.T) {
@@ -216,5 +217,25 @@ func TestDeregistrationEndsAPausedStream(t *testing.T) {
 		}
 		expect.OK(f, conn.Close())
 		e.await(f, "the socket closes", e.closed)
+	})
+}
+
+type refusingSocket struct{ tcp.Socket }
+
+func (refusingSocket) Write([]byte) (int, error) { return 0, io.ErrClosedPipe }
+
+func TestWriteThatTCPRefusesDoesNotSucceed(t *testing.T) {
+	onBothPollers(t, "", func(f *fixture) {
+		conn, e := f.raw()
+		expect.Value(conn.Write(writeFrame(0, 0, nil)))(f)
+		e.await(f, "the dialer speaks", e.stream.Established)
+		s := e.Lock()
+		e.stream.socket = refusingSocket{e.stream.socket}
+		s.Unlock()
+		e.post(work.Write, pattern(8))
+		expect.OK(f, conn.Close())
+		if e.await(f, "the socket closes", e.closed); e.Sends[0].Status != work.Flushed {
+			f.Errorf("completed %+v", e.Sends)
+		}
 	})
 }
