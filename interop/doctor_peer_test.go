@@ -24,6 +24,7 @@ type doctorPair struct {
 	serveFlags     []string
 	doctorFlags    []string
 	noServer       bool
+	says           string // is in the findings
 }
 
 // A doctorCase is a fault, and all that the doctor must say of it, in order. Each
@@ -57,6 +58,9 @@ func (p *doctorPair) wantFindings(want ...string) {
 		p.Fatalf("%v\n%v", err, result)
 	}
 	p.Log(result.Stdout)
+	if !strings.Contains(result.Stdout, p.says) {
+		p.Errorf("the findings lack %q", p.says)
+	}
 	same := slices.EqualFunc(report.Findings, want, func(f finding.Finding, want string) bool {
 		got := fmt.Sprintf("%s %s", f.Severity, f.Code)
 		return got == want || got+": "+f.Subject == strings.ReplaceAll(want, "PEER", p.target)
@@ -94,7 +98,7 @@ func (p *doctorPair) route() (router *testlab.Machine) {
 func (p *doctorPair) header() string { return map[ipVersion]string{4: "ip", 6: "ip6"}[p.ip] }
 
 var doctorCasesOnBothVersions = []doctorCase{
-	{"healthy", func(*doctorPair) {}, []string{doctorWorks}},
+	{"healthy", func(p *doctorPair) { p.says = "iwarp works, direct works, roce works; auto takes iwarp" }, []string{doctorWorks}},
 	{"no server", func(p *doctorPair) { p.noServer = true }, []string{"fail no-server"}},
 	{"nobody has the address", func(p *doctorPair) {
 		p.target = map[ipVersion]string{4: "192.0.2.9", 6: "fd00::9"}[p.ip]
@@ -102,10 +106,14 @@ var doctorCasesOnBothVersions = []doctorCase{
 	{"firewall rejects as prohibited", func(p *doctorPair) {
 		p.denyByDefault(p.server, "reject with icmpx admin-prohibited")
 	}, []string{"fail firewall: TCP and UDP 7174 to PEER"}},
-	{
-		"switch drops full packets", func(p *doctorPair) { p.server.DropLongerThan(p, 1500) },
-		[]string{"warn path-mtu-too-small: path to and from PEER", doctorWorks},
-	},
+	{"switch drops full packets of UDP", func(p *doctorPair) {
+		p.server.DropLongerThan(p, 1500)
+		p.doctorFlags = []string{"--wire", "direct"}
+	}, []string{"warn path-mtu-too-small: path to and from PEER", doctorWorks}},
+	{"switch drops full packets, and TCP hangs", func(p *doctorPair) {
+		p.server.DropLongerThan(p, 1500)
+		p.says = "use --wire direct, which works here"
+	}, []string{"fail path-mtu-too-small: path to and from PEER"}},
 	{"ECN cleared", func(p *doctorPair) {
 		// With nftables 1.0.6, "ip6 ecn set" changes nothing.
 		p.server.OnPacketsTo(p, map[ipVersion]string{4: "ip ecn set 0", 6: "meta protocol ip6 @nh,0,16 set @nh,0,16 & 0xffcf"}[p.ip])
@@ -165,14 +173,37 @@ var doctorCasesOnIPv4 = []doctorCase{
 		"firewall drops everything", func(p *doctorPair) { p.denyByDefault(p.server, "drop") },
 		[]string{"fail firewall: TCP and UDP 7174 to PEER"},
 	},
-	{
-		"only TCP open", func(p *doctorPair) { p.denyByDefault(p.server, "drop", "tcp dport 7174") },
-		[]string{"fail firewall: UDP 7174 to PEER", "fail firewall: UDP 4791 to PEER"},
-	},
-	{
-		"TCP blocked", func(p *doctorPair) { p.server.OnPacketsTo(p, "tcp dport 7174 drop") },
-		[]string{"warn firewall: TCP 7174 to PEER", doctorWorks},
-	},
+	{"only TCP open", func(p *doctorPair) {
+		p.denyByDefault(p.server, "drop", "tcp dport 7174")
+		p.says = "iwarp works, direct is blocked, roce is blocked; auto takes iwarp"
+	}, []string{"warn firewall: UDP 7174 to PEER", "warn firewall: UDP 4791 to PEER", doctorWorks}},
+	{"only TCP open, which is enough", func(p *doctorPair) {
+		p.denyByDefault(p.server, "drop", "tcp dport 7174")
+		p.doctorFlags, p.says = []string{"--wire", "iwarp"}, "wire iwarp"
+	}, []string{doctorWorks}},
+	{"only TCP open to the release", func(p *doctorPair) {
+		p.denyByDefault(p.server, "drop", "tcp dport 7174")
+		p.serveTheRelease()
+	}, []string{"fail firewall: UDP 7174 to PEER", "fail firewall: UDP 4791 to PEER"}},
+	{"TCP blocked", func(p *doctorPair) {
+		p.server.OnPacketsTo(p, "tcp dport 7174 drop")
+		p.says = "iwarp is blocked, direct works, roce works; auto takes direct"
+	}, []string{"warn firewall: TCP 7174 to PEER", doctorWorks}},
+	{"TCP blocked, and needed", func(p *doctorPair) {
+		p.server.OnPacketsTo(p, "tcp dport 7174 drop")
+		p.doctorFlags = []string{"--wire", "iwarp"}
+	}, []string{"fail firewall: TCP 7174 to PEER"}},
+	{"the release", func(p *doctorPair) {
+		p.serveTheRelease()
+		p.says = "iwarp is not served, direct works, roce works"
+	}, []string{doctorWorks}},
+	{"the release, with iwarp needed", func(p *doctorPair) {
+		p.serveTheRelease()
+		p.doctorFlags = []string{"--wire", "iwarp"}
+	}, []string{"fail iwarp-not-served"}},
+	{"server with iwarp alone", func(p *doctorPair) {
+		p.serveFlags, p.says = []string{"--wire", "iwarp"}, "auto takes iwarp"
+	}, []string{"unknown not-tested: UDP 4791", doctorWorks}},
 	{
 		"TCP blocked and 4791 too", func(p *doctorPair) { p.denyByDefault(p.server, "drop", "udp dport 7174") },
 		[]string{"warn firewall: TCP 7174 to PEER", "warn firewall: UDP 4791 to PEER", doctorWorks},
@@ -194,7 +225,7 @@ var doctorCasesOnIPv4 = []doctorCase{
 	}, []string{"fail firewall: UDP 4791 to and from PEER"}},
 	{
 		"own firewall lets no UDP out", func(p *doctorPair) { p.firewall(p.client, "output", "meta l4proto udp drop") },
-		[]string{"fail firewall: UDP 7174 to PEER", "fail firewall: UDP 4791 to PEER"},
+		[]string{"warn firewall: UDP 7174 to PEER", "warn firewall: UDP 4791 to PEER", doctorWorks},
 	},
 	{"server without 4791", func(p *doctorPair) { p.serveFlags = []string{"--wire", "direct"} }, []string{"unknown not-tested: UDP 4791", doctorWorks}},
 	{"server without 4791, which is needed", func(p *doctorPair) {
@@ -232,6 +263,11 @@ var doctorCasesOnIPv4 = []doctorCase{
 	},
 }
 
+func (p *doctorPair) serveTheRelease() {
+	p.noServer = true
+	startServer(p.T, p.server, testlab.Cmd(lab.BuildRevision(p, release), "serve").AsNobody())
+}
+
 // addSecondInterface gives the server one in the same subnet, which its routes prefer.
 func (p *doctorPair) addSecondInterface() {
 	p.server.MustRun(p, testlab.Shell(fmt.Sprintf(`
@@ -243,6 +279,7 @@ func (p *doctorPair) addSecondInterface() {
 
 func TestDoctorPeerBetweenHosts(t *testing.T) {
 	lab.Build(t, "./cmd/verbena")
+	lab.BuildRevision(t, release)
 	// They mostly wait for silence, so more can run at once than t.Parallel allows.
 	var running errgroup.Group
 	running.SetLimit(10)

@@ -249,11 +249,13 @@ func newDoctorPeerCommand() *cobra.Command {
 		Long: `Examine the way to a machine that runs 'verbena serve', and name what is wrong:
 no route, no server, a blocked port and its direction, NAT, unequal MTUs, a path
 that drops full packets, loss, stripped ECN or DSCP, and RDMA ports that do not
-match. It works when RDMA does not, and ends with a real RDMA round trip.
+match. It works when RDMA does not, and ends with a real RDMA round trip. On the
+soft provider it tries each wire, and says which of them auto takes.
 
 A fault is FAIL if it stops that round trip, and the exit status is then 1. It is
 WARN if it slows RDMA down, or would stop other programs.`,
 		Example: `  verbena doctor peer pc2
+  verbena doctor peer pc2 --wire iwarp
   verbena doctor peer gpu2 -d mlx5_0
   verbena doctor peer 192.168.1.20:9000 --json`,
 		Args:              oneHost,

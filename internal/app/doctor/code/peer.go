@@ -14,13 +14,14 @@ const (
 
 // The two ends, and the path between them.
 const (
-	RoCEVersion   finding.Code = "roce-version-mismatch"
-	RoCENotServed finding.Code = "roce-not-served"
-	NAT           finding.Code = "nat"
-	PathMTU       finding.Code = "path-mtu-too-small"
-	ECNStripped   finding.Code = "ecn-stripped"
-	DSCPStripped  finding.Code = "dscp-stripped"
-	MarksLost     finding.Code = "marked-packets-dropped"
+	RoCEVersion    finding.Code = "roce-version-mismatch"
+	RoCENotServed  finding.Code = "roce-not-served"
+	IWARPNotServed finding.Code = "iwarp-not-served"
+	NAT            finding.Code = "nat"
+	PathMTU        finding.Code = "path-mtu-too-small"
+	ECNStripped    finding.Code = "ecn-stripped"
+	DSCPStripped   finding.Code = "dscp-stripped"
+	MarksLost      finding.Code = "marked-packets-dropped"
 )
 
 // How the round trip went.

@@ -32,7 +32,7 @@ func Diagnose(ctx context.Context, cfg verbena.Config, machine host.Machine, add
 	}
 	cfg.PeerTimeout = cmp.Or(cfg.PeerTimeout, DefaultTimeout)
 	x := &examination{cfg: cfg, machine: machine}
-	x.name, x.wire, x.named, x.here.System = server.Host, cfg.Wire, cfg.Device != "", runtime.GOOS
+	x.name, x.wire, x.named, x.here.System = server.Host, cmp.Or(cfg.Wire, verbena.WireAuto), cfg.Device != "", runtime.GOOS
 	if err := cmp.Or(x.run(ctx, server), ctx.Err()); err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (x *examination) run(ctx context.Context, address hostport.Address) error {
 func (x *examination) describeHere() {
 	x.here = ownEnd(x.local, x.remote.Addr())
 	x.here.Ports = readPorts(x.machine, x.local, x.cfg.Device)
-	auto := x.cfg.Provider != verbena.ProviderSoft && x.wire != verbena.WireDirect
+	auto := x.cfg.Provider != verbena.ProviderSoft && x.wire != verbena.WireDirect && x.wire != verbena.WireIWARP
 	x.here.Verbs = x.cfg.Provider == verbena.ProviderVerbs || x.named || auto && x.here.onPath() != nil
 }
 
@@ -117,12 +117,13 @@ func (x *examination) converse(ctx context.Context, s *server) error {
 	}
 
 	x.trips[asConfigured] = x.roundTrip(ctx, x.cfg, tripData(x.welcome.Token, asConfigured))
-	// Between soft ends direct wins the race, and would leave the device untried.
+	// Between soft ends another wire wins the race, and would leave the device untried.
 	if there := x.there(); x.wants(roce) && x.wants(direct) && !x.here.Verbs && x.here.Hears[roce] && there.takesRoCE() && there.Verbs {
 		cfg := x.cfg
 		cfg.Wire = verbena.WireRoCE
 		x.trips[toDevice] = x.roundTrip(ctx, cfg, tripData(x.welcome.Token, toDevice))
 	}
+	x.tryWires(ctx)
 	x.errorsHere = readErrors(x.machine, x.here).since(before)
 	x.review, x.sessionErr = s.review(ctx)
 	return nil

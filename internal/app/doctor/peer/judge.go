@@ -24,9 +24,17 @@ type verdicts struct {
 
 func judge(o *observation) []finding.Finding {
 	v := &verdicts{observation: o, trip: o.trips[asConfigured]}
-	if o.welcome == nil {
+	switch {
+	case o.welcome == nil:
 		v.judgeContact()
-	} else {
+	case o.wire == verbena.WireIWARP:
+		v.judgeTCP()
+		if v.notServed(v.trip) {
+			v.addIWARPNotServed()
+		}
+		v.judgeSizes()
+		v.judgeGaps()
+	default:
 		v.judgePorts()
 		v.judgeAddresses()
 		v.judgeTCP()
@@ -121,13 +129,16 @@ func (v *verdicts) judgeTrips() {
 			v.addRefusal(rejected.Reason)
 		}
 	}
+	if !v.trip.failed() {
+		v.judgeOtherWires()
+	}
 	switch t := v.trip; {
 	case t == nil:
 	case !t.failed():
 		v.found.Add(finding.Info, code.Works, v.name, v.describeSuccess())
 	case !v.explained():
 		v.found.Add(finding.Fail, code.Failed, v.name, fmt.Sprintf("No fault of the path explains this: %v.", t.err),
-			"Look at each machine by itself:", "$ verbena doctor")
+			"Look at each machine by itself:", "$ verbena doctor", v.suggestDirect())
 	}
 	if t := v.trips[toDevice]; t.failed() && !v.has(code.Firewall, code.MTUMismatch, code.PathMTU, code.Failed) {
 		v.found.Add(finding.Warn, code.Failed, v.name, fmt.Sprintf("RDMA with its device %v failed: %v.", v.there().onPath(), t.err),
@@ -145,7 +156,7 @@ func (v *verdicts) describeSuccess() string {
 	if t.large > 0 {
 		text += fmt.Sprintf(", and one of %d bytes %v", largePing, t.large.Round(time.Microsecond))
 	}
-	text += "."
+	text += "." + v.describeWires()
 	if other := v.trips[toDevice]; other != nil && !other.failed() {
 		text += fmt.Sprintf(" Its device %v works too, at MTU %d.", v.there().onPath(), other.info.MTU)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/code"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
 	"github.com/verbena-rdma/verbena/internal/app/firewall"
@@ -18,8 +19,13 @@ func (v *verdicts) judgeTCP() {
 	if v.contact.tcpRefused() {
 		evidence += " A firewall rejects it, or the server could not take the port and warned of that."
 	}
-	v.found.Add(failIf(v.named && v.here.onPath() == nil && v.trip.failed()), code.Firewall, fmt.Sprintf("TCP %d to %s", port, v.name),
-		evidence+" RDMA needs this port only between devices that have no IP address; 'verbena bench --tcp' needs it too.",
+	if !v.here.Verbs && v.wire == verbena.WireAuto && v.trip != nil && v.trip.info.Wire != verbena.WireIWARP {
+		evidence += " So a program's first dial waits up to 0.3 s for TCP and then stays on UDP, " +
+			"which is slower on most links, and much slower where they are long or reorder packets."
+	}
+	needed := v.needsIWARP() || v.named && v.here.onPath() == nil
+	v.found.Add(failIf(needed && v.trip.failed()), code.Firewall, fmt.Sprintf("TCP %d to %s", port, v.name),
+		evidence+" The iwarp wire and iWARP devices need this port, as do devices that have no IP address, 'verbena mesh' and 'verbena bench --tcp'.",
 		v.far().letIn(firewall.TCP(port))...)
 }
 
@@ -38,6 +44,10 @@ type block struct {
 func (v *verdicts) judgeUDP(f form) {
 	port, needed := v.remote.Port(), !v.here.Verbs
 	consequence := "Verbena's soft provider uses this port."
+	if v.trip != nil && v.trip.info.Wire == verbena.WireIWARP {
+		consequence = "The iwarp wire works without this port, but a program's first dial waits up to 0.25 s for UDP before it tries TCP. " +
+			"The direct wire needs the port, and so does a dial to a program that listens without ListenTCP."
+	}
 	if f == roce {
 		port, needed = rocePort, true
 		consequence = "Cards and rxe need this port, both ways."

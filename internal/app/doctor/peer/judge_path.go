@@ -30,8 +30,8 @@ func (v *verdicts) judgeAddresses() {
 	}
 	needsRoCE := v.here.Verbs || v.wire == verbena.WireRoCE
 	v.found.Add(failIf(needsRoCE && v.trip.failed()), code.NAT, v.name, strings.Join(evidence, " ")+
-		" RoCE's checksum covers the addresses and ports, so cards and rxe cannot cross NAT. Verbena's direct wire form can.",
-		"Use an address that is routed without translation, or a tunnel; in a container, the host's network. Or use --wire direct.")
+		" RoCE's checksum covers the addresses and ports, so cards and rxe cannot cross NAT. Verbena's iwarp and direct wires can.",
+		"Use an address that is routed without translation, or a tunnel; in a container, the host's network. Or use --wire iwarp or --wire direct.")
 }
 
 func (v *verdicts) judgeSizes() {
@@ -67,11 +67,15 @@ func (v *verdicts) judgeSizes() {
 	} else {
 		evidence += fmt.Sprintf(" The packets of RDMA MTU %d do fit, but TCP may hang.", expected)
 	}
+	if !told && v.stalledOnTCP() {
+		evidence += " The iwarp wire hangs on this path."
+	}
 	fix := []string{"Raise the MTU of every switch port, bridge and tunnel between the two, or lower that of both links to what the path carries."}
 	if largest == ethernetMTU {
 		fix = slices.Concat(fix, []string{fmt.Sprintf("For the latter, here and likewise on %s:", v.name)}, v.here.setMTU(ethernetMTU))
 	}
-	v.found.Add(failIf(carried < expected && v.trip.stalled() || carried == 0 && v.trip.failed()), code.PathMTU, "path "+v.toward(narrow), evidence, fix...)
+	v.found.Add(failIf(carried < expected && v.trip.stalled() || carried == 0 && v.trip.failed() || !told && v.stalledOnTCP()),
+		code.PathMTU, "path "+v.toward(narrow), evidence, append(fix, v.suggestDirect())...)
 }
 
 func (v *verdicts) judgeLinkMTUs() {

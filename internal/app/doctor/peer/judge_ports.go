@@ -83,9 +83,13 @@ func (v *verdicts) judgePort(machine string, p *port, severity finding.Severity)
 // judgeAgainstSoft is for a device here and none there.
 func (v *verdicts) judgeAgainstSoft(ours *port, severity finding.Severity) {
 	switch {
+	case ours.Protocol == host.ProtocolIWARP && ours.OnPath:
+		if v.notServed(v.trip) {
+			v.addIWARPNotServed()
+		}
 	case ours.Protocol != host.ProtocolRoCE || v.named && !ours.OnPath && v.trip.failed():
 		v.found.Add(severity, code.MixedTransport, v.name, fmt.Sprintf("This machine uses %v (%s), and %s has no RDMA device. "+
-			"The soft provider there talks only to RoCE v2 on the route to it.", ours, ours.Protocol, v.name),
+			"The soft provider there talks only to RoCE v2 and iWARP on the route to it.", ours, ours.Protocol, v.name),
 			fmt.Sprintf("Use --provider soft here. If %s should have a device, run this there:", v.name), "$ verbena doctor")
 	case ours.V2 == nil:
 		v.found.Add(severity, code.RoCEVersion, v.name, fmt.Sprintf("%v on this machine has only RoCE v1, and the soft provider on %s only v2.", ours, v.name),
@@ -142,13 +146,13 @@ func (v *verdicts) judgeKeys(ours, theirs *port, severity finding.Severity) {
 func (v *verdicts) judgeListener() {
 	there := v.there()
 	needsIt := v.here.Verbs || v.wire == verbena.WireRoCE
-	if !needsIt || !v.trip.failed() || v.explained() || v.translated() {
+	if !needsIt || v.needsIWARP() || !v.trip.failed() || v.explained() || v.translated() {
 		return
 	}
 	for _, s := range v.sides() {
 		if s.DirectOnly {
 			v.found.Add(finding.Fail, code.RoCENotServed, v.name, fmt.Sprintf("The system of %s is not Linux, and there standard RoCE works only over IPv6: "+
-				"its checksum covers a part of IPv4's header that programs cannot know.", s.name), "Use an IPv6 address, or --wire direct.")
+				"its checksum covers a part of IPv4's header that programs cannot know.", s.name), "Use an IPv6 address, or --wire iwarp or direct.")
 			return
 		}
 	}
@@ -156,8 +160,8 @@ func (v *verdicts) judgeListener() {
 		return
 	}
 	v.found.Add(finding.Fail, code.RoCENotServed, v.name,
-		fmt.Sprintf("The server listens neither on an RDMA device nor on UDP %d, so only the direct wire form reaches it.", rocePort),
-		"Start 'verbena serve' there without --wire and --provider, and read its warnings. Or use --wire direct here.")
+		fmt.Sprintf("The server listens neither on an RDMA device nor on UDP %d, so RoCE does not reach it.", rocePort),
+		"Start 'verbena serve' there without --wire and --provider, and read its warnings. Or use --provider soft --wire auto here.")
 }
 
 // judgeFabric is for failures between two devices that nothing on the IP path explains.

@@ -60,7 +60,7 @@ type welcome struct {
 	End       end        `json:"end"`
 }
 
-// A form is one of the soft provider's two, and stands for its UDP port.
+// A form is one of the soft provider's two wires on UDP, and stands for its port.
 type form uint8
 
 const (

@@ -25,6 +25,7 @@ type observation struct {
 	directFrom uint16                  // our own port on the direct form
 	rocePortBy string                  // who keeps this end from hearing on UDP 4791
 	trips      [trips]*trip
+	wireTrips  map[verbena.Wire]*trip // nil unless this end is soft, and the wire is auto
 	review     *review
 	errorsHere errorCounts
 	sessionErr error // why it ended early
@@ -114,10 +115,12 @@ func (o *observation) oneMachine() bool {
 	return o.remote.Addr().IsLoopback() || o.remote.Addr() == o.local
 }
 
-// wants reports whether a form's port matters to this pair.
+// wants reports whether a form's port is probed. The iwarp wire needs no UDP, but only
+// probes can show a path that drops full packets.
 func (o *observation) wants(f form) bool {
 	if f == direct {
 		return o.wire != verbena.WireRoCE
 	}
-	return o.wire != verbena.WireDirect && !o.oneMachine() && !o.translated() && o.here.speaksRoCEv2() && o.there().speaksRoCEv2()
+	return o.wire != verbena.WireDirect && o.wire != verbena.WireIWARP &&
+		!o.oneMachine() && !o.translated() && o.here.speaksRoCEv2() && o.there().speaksRoCEv2()
 }
