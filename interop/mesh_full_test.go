@@ -31,6 +31,9 @@ func TestMeshNamesWhatIsWrongAmongSix(t *testing.T) {
 	})
 	t.Run("one link", func(t *testing.T) {
 		hosts[4].OnPacketsTo(t, "ip saddr "+name(2)+" meta l4proto udp drop")
+		wantMesh(t, run(t, "--wire", "direct"), fmt.Sprintf("link-unreachable %s <-> %s", name(2), name(4)))
+		wantMesh(t, run(t), fmt.Sprintf("udp-unreachable %s <-> %s", name(2), name(4)))
+		hosts[4].OnPacketsTo(t, "ip saddr "+name(2)+" meta l4proto tcp drop")
 		wantMesh(t, run(t), fmt.Sprintf("link-unreachable %s <-> %s", name(2), name(4)))
 	})
 	t.Run("one direction", func(t *testing.T) {
@@ -48,7 +51,7 @@ func TestMeshNamesWhatIsWrongAmongSix(t *testing.T) {
 	})
 	t.Run("a firewall", func(t *testing.T) {
 		hosts[3].BlockUDP(t, defaultPort)
-		wantMesh(t, run(t), "node-unreachable "+name(3))
+		wantMesh(t, run(t, "--wire", "direct"), "node-unreachable "+name(3))
 	})
 	t.Run("a node that stops", func(t *testing.T) {
 		p := hosts[0].Start(t, mesh("--timeout", "2s"))

@@ -24,8 +24,8 @@ type meshDocument struct {
 		Name, Provider string
 		Alone          float64 `json:"alone_gbps"`
 		Paths          []struct {
-			Gbps  float64
-			Error string
+			Gbps        float64
+			Wire, Error string
 		}
 		Incast []struct {
 			Senders int
@@ -41,13 +41,17 @@ func wantMesh(t *testing.T, result testlab.Result, want ...string) (d meshDocume
 		t.Fatalf("%v: %v", err, result)
 	}
 	var got []string
+	status := 0
 	for _, f := range d.Findings {
 		if f.Severity != "info" {
 			got = append(got, f.Code+" "+f.Subject)
 		}
+		if f.Severity == "fail" || f.Code == "interrupted" {
+			status = 1
+		}
 	}
 	slices.Sort(got)
-	if !slices.Equal(got, slices.Sorted(slices.Values(want))) || result.ExitCode != min(len(want), 1) {
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) || result.ExitCode != status {
 		findings, _, _ := strings.Cut(result.Stdout, `"rounds"`)
 		t.Fatalf("got %q and status %d, want %q\n%s%s", got, result.ExitCode, want, findings, result.Stderr)
 	}

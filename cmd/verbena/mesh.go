@@ -71,6 +71,8 @@ Start one process on each node, with srun or as a Kubernetes indexed Job, and ra
 	flags.Float64Var(&f.MinGbps, "min-gbps", 0, "a path is also slow below `GBPS` Gb/s")
 	addChoiceFlag(cmd, &f.Provider, "provider", "auto takes a node's RDMA devices if it has any; verbs fails a node that has none",
 		verbena.ProviderAuto, verbena.ProviderSoft, verbena.ProviderVerbs)
+	addChoiceFlag(cmd, &f.Wire, "wire", "the soft provider's; auto is what programs get, but direct with --incast",
+		verbena.WireAuto, verbena.WireIWARP, verbena.WireRoCE, verbena.WireDirect)
 	flags.StringSliceVarP(&f.Devices, "device", "d", nil, "measure only these ports, each `DEV[:PORT]`")
 	flags.Var((*seconds)(&f.Timeout), "timeout", "give up on a node or a path that is silent for this long")
 	flags.BoolVar(&f.json, "json", false, "print the results as JSON, with every path")
@@ -191,10 +193,13 @@ then one with nccl-tests, Open MPI and sshd.`,
 		if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
 			return usageErrorf("unexpected %q; flags for mesh go after --", args[0])
 		}
-		if err := checkMeshArgs(args); err != nil {
+		opts, err := checkMeshArgs(args)
+		if err != nil {
 			return usageErrorf("after --: %w", err)
 		}
-		job.Args = args
+		if job.Args = args; opts.SoftWire() { // or the job's own --provider verbs would contradict it
+			job.Args = append(job.Args, "--provider", "soft")
+		}
 		text, err := job.Text()
 		if err != nil {
 			return usageError{err}
@@ -206,7 +211,7 @@ then one with nccl-tests, Open MPI and sshd.`,
 }
 
 // checkMeshArgs checks the arguments now, rather than after the job has been scheduled.
-func checkMeshArgs(args []string) error {
+func checkMeshArgs(args []string) (mesh.Options, error) {
 	cmd, f := meshCommand()
 	cmd.Flags().VisitAll(readAsDecimal)
 	err := cmd.Flags().ParseAll(args, func(flag *pflag.Flag, value string) error {
@@ -216,15 +221,15 @@ func checkMeshArgs(args []string) error {
 		return cmd.Flags().Set(flag.Name, value)
 	})
 	if err != nil {
-		return err
+		return mesh.Options{}, err
 	}
 	if rest := cmd.Flags().Args(); len(rest) > 0 {
-		return fmt.Errorf("%q is no flag of mesh", rest[0])
+		return mesh.Options{}, fmt.Errorf("%q is no flag of mesh", rest[0])
 	}
 	for _, name := range []string{"hosts", "rank", "nodes", "coordinator", "token"} {
 		if cmd.Flags().Changed(name) {
-			return fmt.Errorf("the job sees to --%s itself", name)
+			return mesh.Options{}, fmt.Errorf("the job sees to --%s itself", name)
 		}
 	}
-	return f.check(cmd)
+	return f.Options.Options, f.check(cmd)
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
 )
 
@@ -32,6 +33,7 @@ type modelPath struct {
 	rail, from, to int
 	nth            int // of the sender's orders
 	incast         bool
+	wire           verbena.Wire
 }
 
 type modelAgent struct {
@@ -72,7 +74,7 @@ func (a *modelAgent) Measure(_ context.Context, order agent.Order) agent.Outcome
 	ip := order.Target.Addr().As4()
 	p := modelPath{
 		rail: int(order.Target.Port()) - firstService, from: a.node, to: int(ip[2])<<8 | int(ip[3]),
-		nth: int(a.served.Add(1)), incast: order.Delay > 0,
+		nth: int(a.served.Add(1)), incast: order.Delay > 0, wire: order.Wire,
 	}
 	a.orders.Add(1)
 	factor := a.noise(float64(rand.NewPCG(a.seed, uint64(p.from)<<32|uint64(p.nth)).Uint64()) / (1 << 64))

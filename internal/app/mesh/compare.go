@@ -15,10 +15,10 @@ func (r *run) compareRails() {
 		if rail.Alone == 0 || rail.Alone >= g.limit(best.Alone) || rail.Alone < r.opts.MinGbps {
 			continue
 		}
-		healthy := func(rail *Rail) test {
+		healthy := func(rail *Rail) controlTest {
 			return (&inquiry{run: r, rail: rail, gauge: g}).control(func(*Path) bool { return false })
 		}
-		if ruling := try(g, 0, healthy(rail), healthy(best)); ruling.guilty {
+		if ruling := try(g, 0, healthy(rail).onRailsWire, healthy(best)); ruling.guilty {
 			r.report(railSlow(rail, best, ruling))
 		}
 	}

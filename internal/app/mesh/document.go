@@ -33,6 +33,7 @@ type pathDocument struct {
 	Gbps      *float64 `json:"gbps"`
 	MedianRTT *float64 `json:"rtt_p50_us"`
 	LeastRTT  *float64 `json:"rtt_min_us"`
+	Wire      *string  `json:"wire"`
 	Err       *string  `json:"error"`
 }
 
@@ -59,7 +60,10 @@ func (res *Result) Document(version string) Document {
 			r.Ports[d.Nodes[node]] = rail.ports[node].Name
 		}
 		for _, p := range rail.Paths {
-			r.Paths = append(r.Paths, pathDocument{d.Nodes[p.From], d.Nodes[p.To], measured(p.Gbps), measured(p.MedianRTT), measured(p.LeastRTT), report.OrNull(p.Err)})
+			r.Paths = append(r.Paths, pathDocument{
+				d.Nodes[p.From], d.Nodes[p.To], measured(p.Gbps), measured(p.MedianRTT), measured(p.LeastRTT),
+				report.OrNull(string(p.Wire)), report.OrNull(p.Err),
+			})
 		}
 		for _, in := range rail.Incast {
 			r.Incast = append(r.Incast, incastDocument{d.Nodes[in.To], in.Senders, measured(in.Gbps), measured(in.Least), report.OrNull(in.Err)})

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
+	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
 )
 
 const (
@@ -39,8 +40,15 @@ func (q *inquiry) showed(r ruling) string {
 	case r.best.Gbps >= q.share*r.control.Gbps:
 		return fmt.Sprintf("reached %s Gb/s at best in %d tries alone, which is below --min-gbps %g.", figure(r.best.Gbps), r.tries, q.floor)
 	}
-	return fmt.Sprintf("reached %s Gb/s at best in %d tries alone, where healthy paths reached %s.",
-		figure(r.best.Gbps), r.tries, figure(r.control.Gbps))
+	return fmt.Sprintf("reached %s Gb/s%s at best in %d tries alone, where healthy paths reached %s%s.",
+		figure(r.best.Gbps), onWire(r.best.Outcome), r.tries, figure(r.control.Gbps), onWire(r.control))
+}
+
+func onWire(o agent.Outcome) string {
+	if o.Wire == "" {
+		return ""
+	}
+	return " on " + string(o.Wire)
 }
 
 func (q *inquiry) condemnNode(s side, r ruling, partners int) {

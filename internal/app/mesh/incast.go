@@ -107,7 +107,7 @@ func (r *run) tryIncasts(rail *Rail, groupOf func(node int) []int) {
 		ruling := try(g, rail.Alone, func(int) (Path, bool) {
 			again, ok := r.converge(rail, others, in.To)
 			return Path{To: in.To, Outcome: again.Outcome}, ok
-		}, func(n int) (Path, bool) { return r.measure(rail, others[n%len(others)], in.To) })
+		}, test(func(n int) (Path, bool) { return r.measure(rail, others[n%len(others)], in.To) }).asControl)
 		if ruling.guilty {
 			condemned++
 			r.report(r.incastCollapse(rail, in, ruling))

@@ -3,6 +3,8 @@ package mesh
 import (
 	"cmp"
 	"slices"
+
+	"github.com/verbena-rdma/verbena"
 )
 
 const (
@@ -160,7 +162,7 @@ func (q *inquiry) raiseUsual() {
 	inTurn := func(paths []*Path) test {
 		return func(n int) (Path, bool) { return q.measure(q.rail, paths[n%len(paths)].From, paths[n%len(paths)].To) }
 	}
-	if try(q.gauge, 0, inTurn(paths[len(paths)/4:]), inTurn(fastest)).guilty {
+	if try(q.gauge, 0, inTurn(paths[len(paths)/4:]), inTurn(fastest).asControl).guilty {
 		q.usual = fast
 	}
 }
@@ -188,7 +190,7 @@ func (q *inquiry) calibrate() {
 	var scores []float64
 	control := q.control(func(*Path) bool { return false })
 	for n := range calibration {
-		if p, ok := control(n); ok && !p.failed() {
+		if p, ok := control.onRailsWire(n); ok && !p.failed() {
 			scores = append(scores, q.score(p.Outcome))
 		}
 	}
@@ -200,14 +202,17 @@ func (q *inquiry) calibrate() {
 func (q *inquiry) crowded() bool { return !q.latency && q.usual < q.share*q.alone }
 
 // control measures healthy paths in turn, but for those that involve the suspect.
-func (q *inquiry) control(involved func(*Path) bool) test {
+func (q *inquiry) control(involved func(*Path) bool) controlTest {
 	paths := slices.DeleteFunc(slices.Clone(q.rail.healthy), func(p *Path) bool {
 		return involved(p) || q.bad(p) || q.explained(p) || !q.usableNow(p.From, p.To)
 	})
-	return func(n int) (Path, bool) {
+	return func(n int, wire verbena.Wire) (Path, bool) {
 		if len(paths) == 0 {
 			return Path{}, false
 		}
-		return q.measure(q.rail, paths[n%len(paths)].From, paths[n%len(paths)].To)
+		p := paths[n%len(paths)]
+		order := q.order(q.rail, p.From, p.To)
+		order.Wire = cmp.Or(wire, order.Wire)
+		return q.carryOut(p.From, p.To, order)
 	}
 }

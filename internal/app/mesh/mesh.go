@@ -31,6 +31,7 @@ const (
 type Options struct {
 	Provider verbena.Provider
 	Devices  []string
+	Wire     verbena.Wire // of the soft provider; iwarp and direct imply that provider
 	Duration time.Duration
 	Sample   int // partners for each node; 0 means all
 	Incast   bool
@@ -54,15 +55,26 @@ func (o Options) Check() error {
 		return errors.New("--min-gbps must be a positive number")
 	case len(o.Devices) > 0 && o.Provider == verbena.ProviderSoft:
 		return errors.New("--device needs the verbs provider, not soft")
+	case o.SoftWire() && (len(o.Devices) > 0 || o.Provider == verbena.ProviderVerbs):
+		return fmt.Errorf("--wire %s needs the soft provider, not an RDMA device", o.Wire)
 	case len(o.Devices) > agent.MaxPorts:
 		return fmt.Errorf("--device names at most %d ports", agent.MaxPorts)
 	}
 	return nil
 }
 
+// SoftWire reports whether the wire is one that only the soft provider has.
+func (o Options) SoftWire() bool { return o.Wire == verbena.WireIWARP || o.Wire == verbena.WireDirect }
+
+func (o Options) softOnly() bool { return o.Provider == verbena.ProviderSoft || o.SoftWire() }
+
 // Selection is what to ask each agent for.
 func (o Options) Selection() agent.Selection {
-	return agent.Selection{SoftOnly: o.Provider == verbena.ProviderSoft, Devices: o.Devices}
+	s := agent.Selection{SoftOnly: o.softOnly(), Devices: o.Devices}
+	if o.Wire != verbena.WireAuto {
+		s.Wire = o.Wire
+	}
+	return s
 }
 
 // An Agent takes a node's orders, as an [agent.ControlConn] does.
@@ -111,6 +123,7 @@ func Run(ctx context.Context, nodes []Node, opts Options) (*Result, error) {
 	}
 	for _, rail := range r.Rails {
 		r.judge(rail)
+		r.judgeWires(rail)
 	}
 	r.compareRails()
 	if opts.Incast {

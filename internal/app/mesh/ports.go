@@ -104,9 +104,9 @@ func (r *run) checkFallback(nodes []int, othersWithDevices int) {
 				"It has an RDMA device, but has fallen back to the soft provider: "+why, fix).about(node))
 		}
 	}
-	if len(nodes) > 1 && othersWithDevices == 0 && !wanted && r.opts.Provider != verbena.ProviderSoft {
+	if len(nodes) > 1 && othersWithDevices == 0 && !wanted && !r.opts.softOnly() {
 		r.report(newFinding("soft-only", finding.Info, "all nodes",
-			"None has an RDMA device in use, so the figures are those of the soft provider on UDP.",
+			"None has an RDMA device in use, so the figures are those of the soft provider.",
 			"If they should have one, give --provider verbs, which makes this a failure."))
 	}
 }

@@ -26,6 +26,11 @@ type Rail struct {
 	healthy  []*Path    // a few, to compare suspects with
 	broken   bool       // dead or split
 
+	// Only the soft rail has these.
+	wire        verbena.Wire // that orders ask for
+	withoutUDP  []Path       // on direct, where iwarp worked
+	udpFailures []int        // by node, in a row
+
 	// What has been found bad, with the index of its finding.
 	guilty map[side]int
 	links  map[[2]int]int // by sender and receiver
@@ -90,6 +95,11 @@ func (r *run) layRails() {
 		slices.Sort(rail.members)
 	}
 	r.checkPorts(nodes)
+	for _, rail := range r.Rails {
+		if rail.Name == agent.Soft && len(rail.members) > 1 {
+			r.chooseWire(rail)
+		}
+	}
 	r.Rails = slices.DeleteFunc(r.Rails, func(rail *Rail) bool { return len(rail.members) < 2 })
 }
 
@@ -150,18 +160,22 @@ func (r *run) order(rail *Rail, from, to int) agent.Order {
 	}
 	return agent.Order{
 		Port: near.Name, Target: netip.AddrPortFrom(cmp.Or(addr, r.Nodes[to].Addr), far.Service),
-		Ticket: r.Nodes[to].Inventory.Ticket, Duration: r.opts.Duration,
+		Ticket: r.Nodes[to].Inventory.Ticket, Duration: r.opts.Duration, Wire: rail.wire,
 	}
 }
 
 // measure reports false if the outcome says nothing of the path, because a node was
 // lost or the run was interrupted.
 func (r *run) measure(rail *Rail, from, to int) (Path, bool) {
+	return r.carryOut(from, to, r.order(rail, from, to))
+}
+
+func (r *run) carryOut(from, to int, order agent.Order) (Path, bool) {
 	p := Path{From: from, To: to}
 	if !r.usableNow(from, to) {
 		return p, false
 	}
-	p.Outcome = r.Nodes[from].Agent.Measure(r.ctx, r.order(rail, from, to))
+	p.Outcome = r.Nodes[from].Agent.Measure(r.ctx, order)
 	return p, !p.failed() || r.usableNow(from, to)
 }
 

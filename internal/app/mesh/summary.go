@@ -13,9 +13,13 @@ import (
 // Headline says what was measured, and on what.
 func (res *Result) Headline() string {
 	var providers []string
+	var wires string
 	var measured, planned int
 	for _, rail := range res.Rails {
 		providers = append(providers, string(rail.Provider()))
+		if names := rail.wires(); names != nil {
+			wires = ", wire " + strings.Join(names, " and ")
+		}
 		measured, planned = measured+len(rail.Paths), planned+rail.planned
 	}
 	if planned == 0 {
@@ -26,8 +30,8 @@ func (res *Result) Headline() string {
 	if measured < planned {
 		paths = fmt.Sprintf("%d of %s", measured, paths)
 	}
-	return fmt.Sprintf("mesh of %d nodes: provider %s, %s, %s in %s", len(res.Nodes),
-		strings.Join(slices.Compact(providers), " and "), finding.Count(len(res.Rails), "rail"), paths, finding.Count(res.Rounds, "round"))
+	return fmt.Sprintf("mesh of %d nodes: provider %s%s, %s, %s in %s", len(res.Nodes),
+		strings.Join(slices.Compact(providers), " and "), wires, finding.Count(len(res.Rails), "rail"), paths, finding.Count(res.Rounds, "round"))
 }
 
 // A tally is one node's figures on one rail.

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
 )
 
@@ -58,6 +59,7 @@ func (r *run) survey() error {
 	done := 0
 	for i, rail := range r.Rails {
 		rail.Paths, rail.standing = make([]Path, 0, rail.planned), make([]standing, len(r.Nodes))
+		rail.udpFailures = make([]int, len(r.Nodes))
 		for round := 0; round < schedules[i].rounds && r.ctx.Err() == nil; round++ {
 			r.playRound(rail, schedules[i], round)
 			if done++; long && rounds > 2*progressLines && done*progressLines/rounds > (done-1)*progressLines/rounds {
@@ -78,6 +80,9 @@ func (r *run) playRound(rail *Rail, s schedule, round int) {
 		}
 	}
 	r.hold(rail, meetings)
+	if rail.wire == verbena.WireAuto {
+		r.checkUDP(rail, meetings)
+	}
 	for _, m := range meetings {
 		rail.Paths = append(rail.Paths, m.paths...)
 		switch {
@@ -92,16 +97,21 @@ func (r *run) playRound(rail *Rail, s schedule, round int) {
 }
 
 func (r *run) hold(rail *Rail, meetings []meeting) {
-	var all sync.WaitGroup
-	for i := range meetings {
-		all.Go(func() {
-			m := &meetings[i]
-			for _, ends := range [][2]int{{m.a, m.b}, {m.b, m.a}} {
-				if path, ok := r.measure(rail, ends[0], ends[1]); ok {
-					m.paths = append(m.paths, path)
-				}
+	sideBySide(len(meetings), func(i int) {
+		m := &meetings[i]
+		for _, ends := range [][2]int{{m.a, m.b}, {m.b, m.a}} {
+			if path, ok := r.measure(rail, ends[0], ends[1]); ok {
+				m.paths = append(m.paths, path)
 			}
-		})
+		}
+	})
+}
+
+// sideBySide calls f for 0 to n-1 at once, and waits for all.
+func sideBySide(n int, f func(i int)) {
+	var all sync.WaitGroup
+	for i := range n {
+		all.Go(func() { f(i) })
 	}
 	all.Wait()
 }

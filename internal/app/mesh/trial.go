@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
 )
 
@@ -67,6 +68,14 @@ func latencyGauge(rail *Rail) gauge {
 // A test makes the nth measurement of something, or reports that it cannot.
 type test func(n int) (Path, bool)
 
+// A controlTest is a test of what looked healthy, on the rail's wire unless one is named.
+type controlTest func(n int, wire verbena.Wire) (Path, bool)
+
+// asControl is for rails whose paths all use one wire.
+func (t test) asControl(n int, _ verbena.Wire) (Path, bool) { return t(n) }
+
+func (c controlTest) onRailsWire(n int) (Path, bool) { return c(n, "") }
+
 // A ruling is how a trial ended.
 type ruling struct {
 	guilty  bool
@@ -78,7 +87,7 @@ type ruling struct {
 // try measures a suspect and a control in turn, so that both meet the same
 // disturbances. One score that reaches the limit for known, a healthy score, clears it
 // at once; known may be 0. Without a control it can find only failure, or the floor.
-func try(g gauge, known float64, suspect, control test) (r ruling) {
+func try(g gauge, known float64, suspect test, control controlTest) (r ruling) {
 	var controls []agent.Outcome
 	for r.tries < maxTries {
 		path, ok := suspect(r.tries)
@@ -86,13 +95,16 @@ func try(g gauge, known float64, suspect, control test) (r ruling) {
 			return r
 		}
 		if r.tries++; r.tries == 1 || g.score(path.Outcome) > g.score(r.best.Outcome) {
+			if controlWire(path) != controlWire(r.best) {
+				controls = nil
+			}
 			r.best = path
 		}
 		best := g.score(r.best.Outcome)
 		if known > 0 && best >= g.limit(known) {
 			return r
 		}
-		if path, ok := control(r.tries); ok && !path.failed() {
+		if path, ok := control(r.tries, controlWire(r.best)); ok && !path.failed() {
 			at, _ := slices.BinarySearchFunc(controls, g.score(path.Outcome), func(o agent.Outcome, score float64) int {
 				return cmp.Compare(g.score(o), score)
 			})

@@ -111,23 +111,21 @@ func (r *run) carryOut(o *Order) Outcome {
 	if !slices.ContainsFunc(r.inventory.Ports, func(p Port) bool { return p.Name == o.Port && p.Service != 0 }) {
 		return Outcome{Err: brief(fmt.Errorf("this node offers no port %q", o.Port))}
 	}
-	outcome, err := measure(r.ctx, r.config(o.Port), o)
+	outcome, err := measure(r.ctx, r.config(o.Port, o.Wire), o)
 	if err != nil {
 		return Outcome{Err: brief(err)}
 	}
 	return outcome
 }
 
-// config never leaves the choice to auto, so that a port cannot fall back unseen.
-func (r *run) config(port string) verbena.Config {
+// config never leaves the provider to auto, so that a port cannot fall back unseen.
+func (r *run) config(port string, wire verbena.Wire) verbena.Config {
 	cfg := verbena.Config{PeerTimeout: r.timeout, Warn: r.Config.Warn}
 	if port != Soft {
 		cfg.Provider, cfg.Device = verbena.ProviderVerbs, port
 		return cfg
 	}
-	cfg.Provider, cfg.Wire, cfg.Tap = verbena.ProviderSoft, verbena.WireDirect, r.Config.Tap
-	if r.Config.Wire == verbena.WireRoCE {
-		cfg.Wire = verbena.WireRoCE
-	}
+	cfg.Provider, cfg.Wire, cfg.Tap = verbena.ProviderSoft, r.wireFor(wire), r.Config.Tap
+	cfg.NoRoCE = cfg.Wire == verbena.WireAuto // UDP 4791 may be rxe's, or another rank's
 	return cfg
 }

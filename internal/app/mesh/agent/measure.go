@@ -40,6 +40,7 @@ func measure(ctx context.Context, cfg verbena.Config, o *Order) (outcome Outcome
 	}
 	defer s.conn.Close()
 	defer s.conn.Abort() // after a failure, nothing in flight is worth waiting for
+	outcome.Wire = s.conn.Info().Wire
 	offer := s.conn.Info().PrivateData
 	if !Claims(offer) || s.remote.UnmarshalBinary(offer[len(dataHeader):]) != nil {
 		return outcome, errors.New("what answers there is no node of this mesh")

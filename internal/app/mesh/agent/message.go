@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"net/netip"
 	"time"
+
+	"github.com/verbena-rdma/verbena"
 )
 
 // The limits of orders and of what a node says about itself.
@@ -46,6 +48,8 @@ type message struct {
 type Selection struct {
 	SoftOnly bool     `json:"soft_only"`
 	Devices  []string `json:"devices"` // each DEV or DEV:PORT; none means all
+	// Wire is the only one that the soft port must take. If empty, it takes iwarp and direct.
+	Wire verbena.Wire `json:"wire,omitempty"`
 	// Deputy is the address of the rank that takes over from a lost leader.
 	Deputy netip.Addr `json:"deputy"`
 }
@@ -69,6 +73,8 @@ type Port struct {
 	Hardware  bool           `json:"hardware"` // not soft or rxe
 	IWARP     bool           `json:"iwarp"`
 	Addresses []netip.Prefix `json:"addresses"`
+	// Wires are those of the soft port. See [Port.Takes].
+	Wires []verbena.Wire `json:"wires,omitempty"`
 	// Service is the port number that it listens on. If that is 0, Problem says why.
 	Service uint16 `json:"service"`
 	Problem string `json:"problem"`
@@ -84,6 +90,8 @@ type Order struct {
 	// Delay, if set, makes senders begin together: that long after the order came.
 	// Latency is then not measured.
 	Delay time.Duration `json:"delay_ns"`
+	// Wire is for the soft port, and is direct if empty. Auto is iwarp, or else direct.
+	Wire verbena.Wire `json:"wire,omitempty"`
 }
 
 // An Outcome is a measurement, or why there is none.
@@ -93,6 +101,8 @@ type Outcome struct {
 	MedianRTT float64 `json:"median_rtt_us"`
 	LeastRTT  float64 `json:"least_rtt_us"`
 	Err       string  `json:"error"`
+	// Wire is what the soft port used. An agent of the first release does not say.
+	Wire verbena.Wire `json:"wire,omitempty"`
 }
 
 var errProtocol = errors.New("it broke the mesh protocol")
@@ -105,6 +115,8 @@ func (o *Order) check() error {
 		return fmt.Errorf("an order waits at most %v, not %v", maxDelay, o.Delay)
 	case !o.Target.IsValid() || o.Target.Addr().IsMulticast():
 		return errors.New("the order names no host")
+	case !validWire(o.Wire) && o.Wire != verbena.WireAuto:
+		return fmt.Errorf("this node has no wire %q", o.Wire)
 	}
 	return nil
 }
@@ -119,7 +131,7 @@ func (inv *Inventory) valid() bool {
 }
 
 func (o *Outcome) valid() bool {
-	return plausible(o.Gbps) && plausible(o.MedianRTT) && plausible(o.LeastRTT) && len(o.Err) <= 3*maxText
+	return plausible(o.Gbps) && plausible(o.MedianRTT) && plausible(o.LeastRTT) && len(o.Err) <= 3*maxText && validWire(o.Wire)
 }
 
 func plausible(figure float64) bool { return figure >= 0 && figure <= maxFigure }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -16,12 +17,12 @@ func (r *run) openPorts(s Selection) {
 		r.inventory.Ports, r.inventory.NoDevice = r.findPorts(s.Devices)
 	}
 	if r.Config.Provider != verbena.ProviderVerbs && r.Config.Device == "" {
-		r.inventory.Ports = append(r.inventory.Ports, Port{Name: Soft, Service: r.Addr.Port()})
+		r.inventory.Ports = append(r.inventory.Ports, Port{Name: Soft, Wires: r.wires(), Service: r.Addr.Port()})
 	}
 	for i := range r.inventory.Ports {
 		if p := &r.inventory.Ports[i]; p.Problem == "" && p.Service == 0 {
 			var err error
-			if p.Service, err = r.listen(p.Name); err != nil {
+			if p.Service, err = r.listen(p.Name, cmp.Or(s.Wire, verbena.WireAuto)); err != nil {
 				p.Problem = brief(err)
 			}
 		}
@@ -29,8 +30,8 @@ func (r *run) openPorts(s Selection) {
 }
 
 func (r *run) findPorts(wanted []string) (ports []Port, whyNone string) {
-	if r.Config.Provider == verbena.ProviderSoft || r.Config.Wire == verbena.WireDirect {
-		return nil, "it was started with --provider soft or --wire direct"
+	if r.Config.Provider == verbena.ProviderSoft || r.Config.Wire == verbena.WireDirect || r.Config.Wire == verbena.WireIWARP {
+		return nil, "it was started with --provider soft, --wire iwarp or --wire direct"
 	}
 	devices, err := r.Machine.Devices()
 	for _, device := range devices {
@@ -72,12 +73,13 @@ func (r *run) describe(device host.Device, port host.Port) Port {
 }
 
 // listen serves a port until the run ends.
-func (r *run) listen(port string) (service uint16, err error) {
+func (r *run) listen(port string, wire verbena.Wire) (service uint16, err error) {
 	address := ":0"
 	if r.Addr.Addr().IsValid() {
 		address = netip.AddrPortFrom(r.Addr.Addr(), 0).String()
 	}
-	cfg := r.config(port)
+	cfg := r.config(port, wire)
+	cfg.ListenTCP = cfg.Wire == verbena.WireAuto // for orders that name iwarp
 	cfg.Setup = func(conn *verbena.Conn) error {
 		_, err := r.Accept(conn, func(int64) error { return nil }) // maxVisitors bounds it
 		return err
