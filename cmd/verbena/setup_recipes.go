@@ -18,7 +18,8 @@ func (f *setupFlags) softCommand() *cobra.Command {
 		Use:   "soft",
 		Short: "Socket buffers and the firewall, for the soft provider",
 		Long: `Raise the limits on socket buffers, and let UDP 7174, TCP 7174 and UDP 4791
-through the firewall. The soft provider runs without this, but slower.`,
+through the firewall: the ports of the direct, iwarp and roce wires. The soft
+provider runs without this, but slower.`,
 		Example:           "  sudo verbena setup soft --apply",
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,

@@ -37,6 +37,9 @@ func checkFirewall(e *exam) {
 	for _, packet := range e.filteredPackets() {
 		subject := packet.String()
 		severity, effect, lasting := finding.Warn, "Other machines cannot reach 'verbena serve' by that port.", setup("soft")
+		if packet.Port == firewall.ServeTCP {
+			effect += " Without it there is no iwarp wire, and the soft provider stays on UDP, which is slower on most links."
+		}
 		if !e.usesSoft() {
 			subject += " on " + packet.Interface
 			severity = failUnless(e.anyPort(func(p port) bool { return p.active() && !p.adapter.IsRxe() }))

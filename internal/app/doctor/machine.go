@@ -117,7 +117,7 @@ func describeMachine(e *exam) {
 	switch rxe := e.Kernel.Modules["rdma_rxe"]; {
 	case rxe.Loaded == host.Present:
 		e.report(finding.Warn, code.RxeNoLink, "rdma_rxe", "The module is loaded but has no link, as after a reboot. So there is no RDMA device, "+
-			"and the module may be holding UDP 4791, without which the soft provider reaches only Verbena.",
+			"and the module may be holding UDP 4791, without which the soft provider reaches only Verbena and iWARP devices.",
 			"Add a link that lasts:", addRxe, "Or unload the module:", "$ sudo modprobe -r rdma_rxe")
 	case rxe.Installed == host.Absent:
 		e.report(finding.Info, code.RxeModule, "rdma_rxe",

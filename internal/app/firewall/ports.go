@@ -23,12 +23,13 @@ const (
 	LastCopyPort  = 7184
 )
 
-// The ports of RoCE v2, of 'verbena serve' and of 'verbena cp'.
+// The ports of RoCE v2, of 'verbena serve' and of 'verbena cp'. The iwarp wire uses those of TCP.
 var (
 	RoCE     = UDP(host.RoCEPort)
 	ServeUDP = UDP(verbena.DefaultPort)
 	ServeTCP = TCP(verbena.DefaultPort)
 	Copy     = Port{"udp", FirstCopyPort, LastCopyPort}
+	CopyTCP  = Port{"tcp", FirstCopyPort, LastCopyPort}
 )
 
 // Usual are the ports that 'verbena setup soft' opens.

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,7 +23,10 @@ func (p *planner) wantOpen(iface string, ports ...firewall.Port) {
 	}
 	if len(p.Steps) > steps {
 		p.notef("RDMA has no authentication or encryption. Open these ports only to a network that you trust.")
-		p.notef("Another machine's 'verbena cp' needs %v here too, which setup does not open.", firewall.Copy)
+		p.notef("Another machine's 'verbena cp' needs %v and %v here too, which setup does not open.", firewall.Copy, firewall.CopyTCP)
+		if slices.Contains(ports, firewall.ServeTCP) {
+			p.notef("A program of your own needs UDP at its port. For the iwarp wire it must also set ListenTCP, and have that TCP port open.")
+		}
 	}
 	if strings.Contains(p.text("/etc/pve/firewall/cluster.fw"), "enable: 1") {
 		for _, port := range ports {
