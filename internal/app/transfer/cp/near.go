@@ -62,7 +62,7 @@ func Copy(ctx context.Context, plan Plan, opts Options) (Result, error) {
 	if err != nil {
 		return Result{}, cmp.Or(ctx.Err(), err)
 	}
-	// ssh knows that the far end has died long before the data connection does.
+	// ssh knows that the far end has died long before a UDP wire does.
 	alive, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	watching.Go(func() { cancel(s.watch()) })
@@ -78,9 +78,22 @@ func Copy(ctx context.Context, plan Plan, opts Options) (Result, error) {
 	start := time.Now()
 	err = run(alive, ch, w, &result.Tally)
 	if result.Elapsed = time.Since(start); err != nil {
+		if result.Info.Wire == verbena.WireIWARP && errors.Is(err, verbena.ErrTimeout) {
+			err = awaitCause(alive, err)
+		}
 		return result, cmp.Or(ctx.Err(), explain(err, plan.Host))
 	}
 	return result, result.Err()
+}
+
+// awaitCause gives ssh a moment to say why the far end has gone. A TCP connection
+// ends as soon as the process does, and cannot tell why.
+func awaitCause(alive context.Context, err error) error {
+	select {
+	case <-alive.Done():
+	case <-time.After(time.Second):
+	}
+	return causeOr(alive, err)
 }
 
 func (o Options) withDefaults() Options {
