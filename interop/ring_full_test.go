@@ -16,3 +16,13 @@ func TestRingOnRxe(t *testing.T) {
 	wantText(t, output, "--- PASS: TestKilledPeer ")
 	t.Log(output)
 }
+
+// siw has no immediates, and ends a connection if a message finds no receive.
+func TestRingBetweenSoftAndSIW(t *testing.T) {
+	host, guest := hostAndSIWGuest(t)
+	analysis, machine := lab.Build(t, "./examples/sensor-pipeline/analysis"), lab.Build(t, "./examples/sensor-pipeline/machine")
+	node := guest.Start(t, testlab.Cmd(analysis, "-size", "20000").AsNobody())
+	node.WaitLine(t, "^listening")
+	line := testlab.Cmd(machine, "-sensors", "2", "-frames", "50", "-size", "20000", "-period", "20ms", guest.IPv4.String())
+	wantText(t, host.MustRun(t, line.AsNobody().WithTimeout(2*time.Minute)), "100 frames: ", "p99.9")
+}

@@ -34,9 +34,9 @@ func TestConformanceBetweenWindowsAndLinux(t *testing.T) {
 }
 
 // These have code for Windows, or lie on the path of a command that works there.
-const portablePackages = `. stream ring cmd/verbena internal/udp internal/progress internal/tcpshare
+const portablePackages = `. stream ring cmd/verbena internal/udp internal/tcp internal/progress internal/tcpshare
 	internal/host internal/provider/auto internal/provider/soft
-	internal/soft/connect internal/soft/device internal/soft/roceudp internal/soft/shard
+	internal/soft/connect internal/soft/device internal/soft/iwarptcp internal/soft/roceudp internal/soft/shard
 	internal/app/bench internal/app/devices internal/app/doctor internal/app/doctor/peer internal/app/pcap
 	internal/app/rping internal/app/serve
 	internal/app/transfer/channel internal/app/transfer/cp internal/app/transfer/pipe internal/app/transfer/tree`

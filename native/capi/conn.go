@@ -35,6 +35,8 @@ func readOptions(theirs *C.verbena_options) (cfg verbena.Config, err error) {
 	switch {
 	case o.traffic_class > math.MaxUint8:
 		return cfg, invalid("traffic_class is %d; use 0 to 255", o.traffic_class)
+	case o.flags&^(C.VERBENA_LISTEN_TCP|C.VERBENA_NO_ROCE) != 0:
+		return cfg, invalid("flags is %#x; use VERBENA_LISTEN_TCP and VERBENA_NO_ROCE", o.flags)
 	case o.peer_timeout_us < 0:
 		return cfg, invalid("peer_timeout_us is negative; use 0 for the default")
 	}
@@ -46,7 +48,21 @@ func readOptions(theirs *C.verbena_options) (cfg verbena.Config, err error) {
 		MaxMessage:   length(o.max_message),
 		MTU:          int(o.mtu),
 		TrafficClass: uint8(o.traffic_class),
+		ListenTCP:    o.flags&C.VERBENA_LISTEN_TCP != 0,
+		NoRoCE:       o.flags&C.VERBENA_NO_ROCE != 0,
 	}, nil
+}
+
+func features(about verbena.Info) (all C.uint64_t) {
+	for feature, has := range map[C.uint64_t]bool{
+		C.VERBENA_HAS_ATOMICS: about.Atomics, C.VERBENA_HAS_IMMEDIATES: about.Immediates, C.VERBENA_HAS_READS: about.Reads,
+		C.VERBENA_CONFIRMS_DELIVERY: about.ConfirmsDelivery, C.VERBENA_WAITS_FOR_RECEIVER: about.WaitsForReceiver,
+	} {
+		if has {
+			all |= feature
+		}
+	}
+	return all
 }
 
 //export goListen
@@ -114,7 +130,7 @@ func goGetInfo(h handle, out *C.verbena_info) C.int {
 	if e.closing.Load() {
 		return status(closedError(h))
 	}
-	info := C.verbena_info{max_message: C.size_t(about.MaxMessage), mtu: C.size_t(about.MTU)}
+	info := C.verbena_info{max_message: C.size_t(about.MaxMessage), mtu: C.size_t(about.MTU), features: features(about)}
 	setText(info.local_addr[:], about.LocalAddr.String())
 	if about.RemoteAddr.IsValid() {
 		setText(info.remote_addr[:], about.RemoteAddr.String())

@@ -94,18 +94,27 @@ int verbena_cancel_trigger(verbena_cancel cancel);
 
 /* ---- Connections ---- */
 
+/* Flags of verbena_options. They change what the wire "auto" does. */
+enum {
+	/* A listener takes the TCP port of its number too, where any iWARP peer can reach it. */
+	VERBENA_LISTEN_TCP = 1,
+	/* UDP 4791, which one process per address can hold, is left alone. */
+	VERBENA_NO_ROCE = 2
+};
+
 /* Zero or NULL in a field is its default. The strings are copied. */
 typedef struct verbena_options {
 	size_t struct_size;
 	const char *provider;    /* "auto", "soft" or "verbs" */
 	const char *device;      /* as "mlx5_0" or "mlx5_0:2"; by default the address decides */
-	const char *wire;        /* the soft provider's packets: "auto", "roce" or "direct" */
+	const char *wire;        /* the soft provider's protocol: "auto", "iwarp", "roce" or "direct" */
 	int64_t peer_timeout_us; /* how long the peer may be silent: 10 s, and at least 100 ms */
 	size_t max_message;      /* for verbena_send, the same at both ends: 4 KiB, and at most 16 MiB */
-	uint32_t mtu;            /* 256, 512, 1024, 2048 or 4096: the most that the path carries */
+	uint32_t mtu;            /* 256, 512, 1024, 2048 or 4096: the most that the path carries. Keeps "auto" on UDP */
 	uint32_t traffic_class;  /* DSCP times four */
+	uint64_t flags;
 } verbena_options;
-#define VERBENA_OPTIONS_INIT { sizeof(verbena_options), 0, 0, 0, 0, 0, 0, 0 }
+#define VERBENA_OPTIONS_INIT { sizeof(verbena_options), 0, 0, 0, 0, 0, 0, 0, 0 }
 
 /* Listens at [HOST][:PORT]. The default port is 7174, and 0 picks a free one. */
 int verbena_listen(const char *address, const verbena_options *options, verbena_listener *listener);
@@ -113,6 +122,17 @@ int verbena_accept(verbena_listener listener, int64_t timeout_us, verbena_cancel
 /* Connects to HOST[:PORT]. It needs a timeout that leaves room for a round trip. */
 int verbena_dial(const char *address, const verbena_options *options, int64_t timeout_us, verbena_cancel cancel,
 		 verbena_conn *conn);
+
+/* What a connection can do. An iWARP device, at either end, lacks some of these. */
+enum {
+	VERBENA_HAS_ATOMICS = 1,
+	VERBENA_HAS_IMMEDIATES = 2,
+	VERBENA_HAS_READS = 4,
+	/* A send or a write completes only when it has landed. Otherwise it completes when TCP has it. */
+	VERBENA_CONFIRMS_DELIVERY = 8,
+	/* A message waits for the peer to post a receive. Otherwise one that finds none ends the connection. */
+	VERBENA_WAITS_FOR_RECEIVER = 16
+};
 
 typedef struct verbena_info {
 	size_t struct_size;
@@ -123,8 +143,9 @@ typedef struct verbena_info {
 	char wire[16]; /* empty unless the provider is soft */
 	size_t max_message;
 	size_t mtu;
+	uint64_t features;
 } verbena_info;
-#define VERBENA_INFO_INIT { sizeof(verbena_info), "", "", "", "", "", 0, 0 }
+#define VERBENA_INFO_INIT { sizeof(verbena_info), "", "", "", "", "", 0, 0, 0 }
 
 /* Describes a connection, a ring or either's listener. A failure leaves info as it was. */
 int verbena_get_info(verbena_handle handle, verbena_info *info);

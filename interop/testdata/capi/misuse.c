@@ -178,6 +178,33 @@ void check_frames(void)
 	FAILS(END, "ended", verbena_ring_recv(p.acceptor, PATIENCE, 0, &frame));
 }
 
+static void check_iwarp(void)
+{
+	verbena_options listening = VERBENA_OPTIONS_INIT, dialing = VERBENA_OPTIONS_INIT;
+	verbena_handle listener, conn;
+
+	listening.flags = 4;
+	FAILS(INVALID, "flags", verbena_listen(LOOPBACK, &listening, &listener));
+	listening.flags = VERBENA_LISTEN_TCP | VERBENA_NO_ROCE;
+	OK(verbena_listen(LOOPBACK, &listening, &listener));
+	verbena_info at = info_of(listener);
+	dialing.wire = "roce";
+	FAILS(REFUSED, "", verbena_dial(at.local_addr, &dialing, PATIENCE, 0, &conn));
+
+	/* The first release's structures end before flags and features. */
+	dialing.wire = "iwarp";
+	dialing.struct_size = offsetof(verbena_options, flags), dialing.flags = 4;
+	OK(verbena_dial(at.local_addr, &dialing, PATIENCE, 0, &conn));
+	verbena_info got = VERBENA_INFO_INIT;
+	got.struct_size = offsetof(verbena_info, features);
+	OK(verbena_get_info(conn, &got));
+	WANT(!strcmp(got.wire, "iwarp") && got.features == 0);
+	WANT(info_of(conn).features == (VERBENA_HAS_ATOMICS | VERBENA_HAS_IMMEDIATES | VERBENA_HAS_READS |
+					VERBENA_CONFIRMS_DELIVERY | VERBENA_WAITS_FOR_RECEIVER));
+	OK(verbena_close(conn));
+	OK(verbena_close(listener));
+}
+
 void check_options(void)
 {
 	struct { verbena_options known; uint64_t later; } grown = { VERBENA_OPTIONS_INIT, 0 };
@@ -185,6 +212,7 @@ void check_options(void)
 	verbena_options options = { 0 };
 	verbena_handle listener, out;
 
+	check_iwarp();
 	FAILS(INVALID, "_INIT", verbena_listen(LOOPBACK, &options, &out));
 	grown.known.struct_size = sizeof(grown);
 	grown.known.wire = "direct";

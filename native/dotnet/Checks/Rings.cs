@@ -26,7 +26,8 @@ static partial class Checks
 
         for (int i = 0; i < 100; i++) // more than there are, so Dispose must give them back
             a.Acquire().Dispose();
-        Want(a.Info.RemoteEndPoint.Equals(b.Info.LocalEndPoint) && a.Info is { Provider: "soft", Mtu: 4096 });
+        Want(a.Info.RemoteEndPoint.Equals(b.Info.LocalEndPoint) && a.Info is { Provider: "soft", Wire: "iwarp" });
+        Want(a.Info is { Atomics: true, Immediates: true, Reads: true, ConfirmsDelivery: true, WaitsForReceiver: true });
         a.Close();
         a.Dispose();
         Throws<ObjectDisposedException>(() => a.Acquire());

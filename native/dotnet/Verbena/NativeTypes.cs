@@ -14,6 +14,7 @@ internal static unsafe partial class Native
         public long PeerTimeoutUs;
         public nuint MaxMessage;
         public uint Mtu, TrafficClass;
+        public ulong Flags;
 
         public readonly void Free()
         {
@@ -40,6 +41,7 @@ internal static unsafe partial class Native
         public nuint StructSize;
         public fixed byte LocalAddr[80], RemoteAddr[80], Provider[16], Device[64], Wire[16];
         public nuint MaxMessage, Mtu;
+        public ulong Features;
     }
 
     [StructLayout(LayoutKind.Sequential)]

@@ -5,17 +5,23 @@ namespace Verbena;
 /// <summary>Options for dialing and listening. Null or zero is a property's default.</summary>
 public sealed record ConnectionOptions
 {
+    private const ulong ListenTcpFlag = 1, NoRoceFlag = 2;
+
     /// <summary>"auto", "soft" or "verbs".</summary>
     public string? Provider { get; init; }
     /// <summary>The RDMA device, as "mlx5_0" or "mlx5_0:2". By default the address decides.</summary>
     public string? Device { get; init; }
-    /// <summary>The soft provider's packets: "auto", "roce" or "direct".</summary>
+    /// <summary>The soft provider's protocol: "auto", "iwarp", "roce" or "direct".</summary>
     public string? Wire { get; init; }
+    /// <summary>A listener on the wire "auto" takes the TCP port of its number too, where any iWARP peer can reach it.</summary>
+    public bool ListenTcp { get; init; }
+    /// <summary>The wire "auto" leaves UDP 4791 alone, which one process per address can hold.</summary>
+    public bool NoRoce { get; init; }
     /// <summary>How long the peer may be silent: 10 s by default, and at least 100 ms.</summary>
     public TimeSpan PeerTimeout { get; init; }
     /// <summary>The largest message, the same at both ends: 4 KiB by default, and at most 16 MiB.</summary>
     public int MaxMessage { get; init; }
-    /// <summary>256, 512, 1024, 2048 or 4096. By default, the most that the path carries.</summary>
+    /// <summary>256, 512, 1024, 2048 or 4096. By default, the most that the path carries. Setting it keeps "auto" on UDP.</summary>
     public int Mtu { get; init; }
     /// <summary>DSCP times four.</summary>
     public byte TrafficClass { get; init; }
@@ -31,6 +37,7 @@ public sealed record ConnectionOptions
             MaxMessage = Native.Count(options.MaxMessage),
             Mtu = (uint)Native.Count(options.Mtu),
             TrafficClass = options.TrafficClass,
+            Flags = (options.ListenTcp ? ListenTcpFlag : 0) | (options.NoRoce ? NoRoceFlag : 0),
         };
         string provider = Native.CString(options.Provider ?? ""), device = Native.CString(options.Device ?? ""),
             wire = Native.CString(options.Wire ?? "");
