@@ -45,6 +45,7 @@ func (c *Conn) Receive(now mono.Time, data []byte) (used int) {
 			return used
 		}
 	}
+	c.keepalive.recordHeard(now) // the responses before a Terminate may take long
 	return len(data)
 }
 
@@ -55,14 +56,16 @@ func (c *Conn) takesInput() bool { return !c.failed && !c.fault.any() && c.PeerE
 func (c *Conn) Paused() bool { return c.paused }
 
 // MidMessage reports whether the stream would be cut short if it ended here.
-func (c *Conn) MidMessage() bool { return c.midFrame || c.resp.wqe.valid || c.resp.write.active }
+func (c *Conn) MidMessage() bool {
+	return c.midFrame || c.resp.wqe.valid || c.resp.write.active || c.req.received > 0
+}
 
 // receiveFrame handles the frame at the start of data, and returns how many bytes it took.
 func (c *Conn) receiveFrame(data []byte) int {
 	f := frame(data)
 	length := f.length()
 	if length >= minPlacement && len(data) >= untaggedHeader && f.opcode() != opWrite {
-		if n := c.startPlacement(f); n > 0 {
+		if n := c.startPlacement(f); n > 0 || c.paused {
 			return n
 		}
 	}

@@ -66,14 +66,19 @@ func (c *Conn) Fill(now mono.Time, buf []byte) (size int) {
 // fillData lets requests and responses go first in turn. Except between Verbena ends, a message
 // that has begun must end before another does (siw_get_hdr in siw_qp_rx.c).
 func (c *Conn) fillData(now mono.Time) {
-	c.resp.goesFirst = !c.resp.goesFirst
-	if !c.extended() && (c.req.offset > 0 || c.resp.offset > 0) {
-		c.resp.goesFirst = c.resp.offset > 0
+	room := true
+	switch c.resp.goesFirst = !c.resp.goesFirst; {
+	case c.extended():
+	case c.resp.offset > 0:
+		room, c.resp.goesFirst = c.resp.fill(c.resp.responses.Len()-1), false
+	case c.req.offset > 0:
+		room = c.req.finishMessage()
+		c.resp.goesFirst = c.req.offset == 0
 	}
-	if c.resp.goesFirst && !c.resp.fill() || !c.fault.any() && !c.req.fill(now) {
+	if !room || c.resp.goesFirst && !c.resp.fill(0) || !c.fault.any() && !c.req.fill(now) {
 		return
 	}
-	c.resp.fill()
+	c.resp.fill(0)
 }
 
 // next returns the payload of a message's next frame, when so many bytes are left. It reports

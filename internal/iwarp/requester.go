@@ -79,6 +79,14 @@ func (r *requester) fill(now mono.Time) (room bool) {
 	return room && !c.failed
 }
 
+// finishMessage is fill for the message in progress alone.
+func (r *requester) finishMessage() (room bool) {
+	for room = true; room && r.offset > 0 && r.queue.At(r.next).status == work.Success; {
+		room = r.fillFrame(r.queue.At(r.next))
+	}
+	return room
+}
+
 func (r *requester) mayStart(now mono.Time, wqe *sendWQE) bool {
 	switch c := r.conn; {
 	case wqe.Flags&work.Fence != 0 && r.fetches.Len() > 0:
@@ -95,9 +103,14 @@ func (r *requester) mayStart(now mono.Time, wqe *sendWQE) bool {
 	return false
 }
 
-// NotReadyFor returns for how long the oldest request has waited for the peer to post a receive.
+// NotReadyFor returns for how long the oldest request has waited for the peer to post a receive,
+// or for a dialer to speak first.
 func (c *Conn) NotReadyFor(now mono.Time) time.Duration {
-	if r := &c.req; r.starvedAt != 0 && r.next == 0 && !c.failed {
+	switch r := &c.req; {
+	case c.failed:
+	case !c.established:
+		return now.Sub(c.keepalive.heardAt)
+	case r.starvedAt != 0 && r.next == 0:
 		return now.Sub(r.starvedAt)
 	}
 	return 0

@@ -212,10 +212,10 @@ func (r *responder) receiveAtomic(payload []byte) fault {
 	return fault{}
 }
 
-// fill adds responses to the output. It reports false if that is full.
-func (r *responder) fill() (room bool) {
+// fill adds responses to the output, until so many are left. It reports false if that is full.
+func (r *responder) fill(leave int) (room bool) {
 	out := &r.conn.out
-	for r.responses.Len() > 0 {
+	for r.responses.Len() > leave {
 		res := r.responses.At(0)
 		size, fits := out.next(res.length - r.offset)
 		switch {

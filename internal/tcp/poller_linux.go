@@ -97,16 +97,16 @@ func (p *epollPoller) Events() []Event {
 }
 
 func (p *epollPoller) Adopt(conn net.Conn, id int) (Socket, error) {
-	s := &linuxSocket{poller: p, id: int32(id), tuned: !p.cfg.NoTuning, is6: isIPv6(conn)}
+	s := &linuxSocket{poller: p, id: int32(id), unwatched: true, tuned: !p.cfg.NoTuning, is6: isIPv6(conn)}
 	var dupErr error
 	err := control(conn, func(fd uintptr) { s.fd, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
 	_ = conn.Close() // which takes the socket out of the netpoller
 	if err != nil || dupErr != nil {
 		return nil, errors.Join(err, os.NewSyscallError("fcntl", dupErr))
 	}
-	if err := s.watch(unix.EPOLL_CTL_ADD, 0); err != nil {
+	if err := s.SetWatched(true); err != nil {
 		s.Close()
-		return nil, os.NewSyscallError("epoll_ctl", err)
+		return nil, err
 	}
 	return s, nil
 }

@@ -1,7 +1,10 @@
 package tcp
 
 import (
+	"errors"
 	"net"
+	"os"
+	"slices"
 	"sync"
 	"time"
 )
@@ -9,6 +12,10 @@ import (
 const (
 	// A socket reads ahead into a small buffer while it is idle, and a large one while data flows.
 	idleBuffer, busyBuffer = 2 << 10, 256 << 10
+	// idleTime is how long a socket waits for input before it gives the large buffer back.
+	idleTime = 20 * time.Millisecond
+	// pieceSize is the most in one blocking write. Each makes room, which on a slow link is the only sign of progress.
+	pieceSize = 32 << 10
 	// lingerTime is how long Close leaves for what Write has taken.
 	lingerTime = time.Second
 )
@@ -86,8 +93,9 @@ type portableSocket struct {
 	mu      sync.Mutex
 	unread  []byte
 	readErr error
-	// unsent is what Write has taken and writeBehind has not.
+	// unsent is what Write has taken and writeBehind has not. With what that is still writing, it fits a busyBuffer.
 	unsent          []byte
+	writing         int
 	writeErr        error
 	full            bool
 	closing, closed bool // the stream is to end, and the connection too
@@ -106,8 +114,15 @@ func (s *portableSocket) readAhead() {
 		buf := idle
 		if busy != nil {
 			buf = busy[:]
+			_ = s.conn.SetReadDeadline(time.Now().Add(idleTime))
 		}
 		n, err := s.conn.Read(buf)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			busyBuffers.Put(busy)
+			busy = nil
+			_ = s.conn.SetReadDeadline(time.Time{})
+			continue
+		}
 		s.mu.Lock()
 		s.unread, s.readErr = buf[:n], err
 		closed := s.closed
@@ -121,11 +136,8 @@ func (s *portableSocket) readAhead() {
 		if n > 0 {
 			<-s.drained
 		}
-		if n >= idleBuffer && busy == nil {
+		if n == idleBuffer && busy == nil {
 			busy = busyBuffers.Get().(*[busyBuffer]byte)
-		} else if n < idleBuffer && busy != nil {
-			busyBuffers.Put(busy)
-			busy = nil
 		}
 	}
 }
@@ -157,7 +169,7 @@ func (s *portableSocket) Write(p []byte) (int, error) {
 	if s.unsent == nil {
 		s.unsent = busyBuffers.Get().(*[busyBuffer]byte)[:0]
 	}
-	n := min(len(p), busyBuffer-len(s.unsent))
+	n := min(len(p), busyBuffer-len(s.unsent)-s.writing)
 	s.unsent, s.full = append(s.unsent, p[:n]...), n < len(p)
 	signal(s.filled)
 	return n, nil
@@ -167,18 +179,12 @@ func (s *portableSocket) writeBehind() {
 	for ended := false; ; {
 		<-s.filled
 		s.mu.Lock()
-		data, full, closing, closed := s.unsent, s.full, s.closing, s.closed
-		s.unsent, s.full = nil, false
+		data, closing, closed := s.unsent, s.closing, s.closed
+		s.unsent, s.writing = nil, len(data)
 		s.mu.Unlock()
-		if full {
-			s.poller.report(Event{ID: s.id, Writable: true})
-		}
 		if data != nil {
-			_, err := s.conn.Write(data)
+			s.writePieces(data)
 			busyBuffers.Put((*[busyBuffer]byte)(data[:busyBuffer]))
-			s.mu.Lock()
-			s.writeErr = err
-			s.mu.Unlock()
 		}
 		if closed {
 			_ = s.conn.Close()
@@ -186,6 +192,24 @@ func (s *portableSocket) writeBehind() {
 		}
 		if half, ok := s.conn.(interface{ CloseWrite() error }); ok && closing && !ended {
 			_, ended = half.CloseWrite(), true
+		}
+	}
+}
+
+// writePieces writes nothing after an error, since the stream would then have a hole.
+func (s *portableSocket) writePieces(data []byte) {
+	for piece := range slices.Chunk(data, pieceSize) {
+		err := s.writeErr // which only this goroutine sets
+		if err == nil {
+			_, err = s.conn.Write(piece)
+		}
+		s.mu.Lock()
+		s.writeErr, s.writing = err, s.writing-len(piece)
+		roomy := s.full && len(s.unsent)+s.writing <= busyBuffer/2
+		s.full = s.full && !roomy
+		s.mu.Unlock()
+		if roomy {
+			s.poller.report(Event{ID: s.id, Writable: true})
 		}
 	}
 }
@@ -211,9 +235,10 @@ func (s *portableSocket) set(flag *bool) {
 	signal(s.filled)
 }
 
-func (s *portableSocket) Info() Info                 { return InfoOf(s.conn) }
-func (*portableSocket) SetPeerTimeout(time.Duration) {}
-func (*portableSocket) SetQuickAcks(bool) bool       { return false }
+func (s *portableSocket) Info() Info                      { return InfoOf(s.conn) }
+func (*portableSocket) SetPeerTimeout(_, _ time.Duration) {}
+func (*portableSocket) SetWatched(bool) error             { return nil }
+func (*portableSocket) SetQuickAcks(bool) bool            { return false }
 
 func (s *portableSocket) SetTrafficClass(class uint8) {
 	_ = control(s.conn, func(fd uintptr) { setTrafficClass(fd, isIPv6(s.conn), class) })

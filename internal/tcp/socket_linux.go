@@ -2,6 +2,7 @@ package tcp
 
 import (
 	"io"
+	"os"
 	"syscall"
 	"unsafe"
 
@@ -14,6 +15,7 @@ type linuxSocket struct {
 	id          int32
 	poller      *epollPoller
 	is6         bool
+	unwatched   bool
 	watchesRoom bool
 
 	tuned      bool
@@ -22,6 +24,18 @@ type linuxSocket struct {
 
 func (s *linuxSocket) watch(op int, more uint32) error {
 	return unix.EpollCtl(s.poller.sockets, op, s.fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET | more, Fd: s.id})
+}
+
+// SetWatched takes the socket out of the epoll descriptor. An entry with no events would still be called on each arrival.
+func (s *linuxSocket) SetWatched(on bool) error {
+	if s.unwatched != on {
+		return nil
+	}
+	op := unix.EPOLL_CTL_DEL
+	if s.unwatched, s.watchesRoom = !on, false; on {
+		op = unix.EPOLL_CTL_ADD
+	}
+	return os.NewSyscallError("epoll_ctl", s.watch(op, 0))
 }
 
 func (s *linuxSocket) Read(first, second []byte) (int, error) {
@@ -59,12 +73,16 @@ func (s *linuxSocket) Write(p []byte) (int, error) {
 		return 0, errno
 	}
 	if s.congestion.unchecked += int(n); s.congestion.unchecked >= checkInterval && s.tuned {
-		s.congestion.check(s)
+		s.congestion.check(s.fd)
 	}
 	// Room is watched only once it has run out, since a new socket would report it at once.
 	if int(n) < len(p) && !s.watchesRoom {
-		s.watchesRoom = true
-		return int(n), s.watch(unix.EPOLL_CTL_MOD, unix.EPOLLOUT)
+		op := unix.EPOLL_CTL_MOD
+		if s.unwatched {
+			op = unix.EPOLL_CTL_ADD
+		}
+		s.unwatched, s.watchesRoom = false, true
+		return int(n), os.NewSyscallError("epoll_ctl", s.watch(op, unix.EPOLLOUT))
 	}
 	return int(n), nil
 }
@@ -77,7 +95,7 @@ func (s *linuxSocket) DiscardOnClose() {
 
 func (s *linuxSocket) Close() {
 	// A child between fork and exec shares the socket, which would then stay in the poller.
-	_ = s.watch(unix.EPOLL_CTL_DEL, 0)
+	_ = s.SetWatched(false)
 	_ = unix.Close(s.fd)
 }
 

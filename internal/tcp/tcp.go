@@ -17,6 +17,9 @@ type Config struct {
 	NoCRC    bool // for the socket's user to heed
 }
 
+// ShortPath is the round trip below which a path is a local one, where TCP's usual timers and pacing are too slow.
+const ShortPath = time.Millisecond
+
 const envName = "VERBENA_TCP"
 
 // ConfigFromEnv reads VERBENA_TCP, a comma-separated list of portable, notuning and nocrc.
@@ -39,6 +42,9 @@ type Socket interface {
 	Read(first, second []byte) (int, error)
 	// Write takes as much as there is room for. If that is not all, an event will tell of more.
 	Write(p []byte) (int, error)
+	// SetWatched(false) says that the owner reads without waiting for events, which cost time on each
+	// arrival. They come again after SetWatched(true), or a Write that found too little room.
+	SetWatched(on bool) error
 	// CloseWrite ends the stream, behind what Write has taken.
 	CloseWrite()
 	// DiscardOnClose makes Close send a reset, and drop what the peer has not acknowledged.
@@ -48,9 +54,9 @@ type Socket interface {
 	Info() Info
 	// SetTrafficClass sets the DSCP, where the system lets a program do that.
 	SetTrafficClass(class uint8)
-	// SetPeerTimeout makes TCP retransmit often enough to outlast a shorter outage, and give
-	// up after a longer one.
-	SetPeerTimeout(d time.Duration)
+	// SetPeerTimeout makes TCP retransmit often enough to outlast an outage shorter than d, and
+	// give up once the peer has taken nothing for patience.
+	SetPeerTimeout(d, patience time.Duration)
 	// SetQuickAcks shortens both the delay of ACKs and the least retransmission timeout, or undoes
 	// that. It reports whether they are now short. It is for both ends of a short path or neither.
 	SetQuickAcks(on bool) bool
@@ -63,7 +69,7 @@ type Info struct {
 	SegmentSize int
 }
 
-// An Event says what has changed on a socket. There is no further one for input until a Read
+// An Event says what has changed on a socket. No further one for input is promised until a Read
 // has found less than it had room for.
 type Event struct {
 	ID                 int // as given to Adopt

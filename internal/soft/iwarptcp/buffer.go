@@ -9,7 +9,7 @@ import (
 
 // scratchSize is the most bytes in one system call: four messages of 64 KiB with their framing,
 // and still within a core's cache.
-const scratchSize = 4<<16 + 4<<10
+const scratchSize = max(4<<16+4<<10, iwarp.MinFill)
 
 // A scratch is a shard's one large buffer for a direction. Its streams use it in turn, so an idle
 // one has no buffer.

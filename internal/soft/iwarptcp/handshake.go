@@ -23,8 +23,6 @@ const (
 	mpaRevision = 2
 	// standardReads is the outstanding READs that cards commonly allow.
 	standardReads = 16
-	// On a path shorter than this, TCP's least retransmission timeout is hundreds of round trips.
-	shortPath = time.Millisecond
 )
 
 // A Handshake is a TCP connection whose peer has sent its startup frame. Its owner makes one
@@ -197,17 +195,18 @@ func (h *Handshake) Connect(core int, privateData []byte, connect func(shard.Pat
 // settle sets up the socket. It returns what the ends have agreed, and a listener's reply.
 func (h *Handshake) settle(socket tcp.Socket, receives uint32, timeout time.Duration) (cfg iwarp.Config, reply []byte) {
 	cfg = iwarp.Config{Dialer: h.peer.Reply, CRC: h.peer.CRC || !h.table.cfg.NoCRC, Reads: h.reads(), Timeout: timeout}
-	socket.SetPeerTimeout(timeout)
+	socket.SetPeerTimeout(timeout, patience(timeout))
 	if h.opts.TrafficClass != 0 {
 		socket.SetTrafficClass(h.opts.TrafficClass)
 	}
-	switch e := h.peer.Extension; {
+	// Each end judges the path, since a proxy may be near one of them.
+	switch e, short := h.peer.Extension, h.kernel.RoundTrip < tcp.ShortPath; {
 	case !h.toVerbena():
 		cfg.SegmentSize = h.kernel.SegmentSize // a card may need each frame in one segment (RFC 5044)
 	case cfg.Dialer:
-		h.quickAcks, cfg.PeerCredits = e.QuickAcks && socket.SetQuickAcks(true), e.Credits
+		h.quickAcks, cfg.PeerCredits = e.QuickAcks && short && socket.SetQuickAcks(true), e.Credits
 	default:
-		h.quickAcks, cfg.Credits = h.kernel.RoundTrip < shortPath && socket.SetQuickAcks(true), receives
+		h.quickAcks, cfg.Credits = short && socket.SetQuickAcks(true), receives
 	}
 	if h.toVerbena() {
 		cfg.Hello = &iwarp.Hello{Version: version, GUID: h.table.guid, TrafficClass: h.opts.TrafficClass, QuickAcks: h.quickAcks}
@@ -217,7 +216,7 @@ func (h *Handshake) settle(socket tcp.Socket, receives uint32, timeout time.Dura
 		return cfg, nil
 	}
 	r := h.reply(h.answer)
-	if cfg.Ready = r.Ready; r.Extension != nil {
+	if r.Extension != nil {
 		r.Extension.Credits, r.Extension.QuickAcks = receives, h.quickAcks
 	}
 	return cfg, r.Append(nil)

@@ -1,7 +1,7 @@
 package iwarptcp
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
 	"time"
@@ -22,6 +22,8 @@ const (
 	leastPatience = 10 * time.Second
 	// leastLinger is how long a stream that has failed may wait for the peer to close.
 	leastLinger = time.Second
+	// maxTimeout stands for any longer one, so that no deadline overflows.
+	maxTimeout = 10 * 365 * 24 * time.Hour
 )
 
 // A Stream is a connection whose startup frames are settled. It is a [shard.Path] and then its
@@ -43,8 +45,11 @@ type Stream struct {
 	inReadable, inWritable, inDelayed bool // the transport's lists
 	hungUp                            bool
 	writeEnded                        bool
+	writeErr                          error
 	blockedAt                         mono.Time // since when the socket has taken none of out, or zero
 	closeAt                           mono.Time // once the connection has failed
+	cutShort                          bool
+	heardAt                           mono.Time
 
 	awaitsDialer      bool
 	established, gone chan struct{}
@@ -56,6 +61,7 @@ func (s *Stream) Shard() *shard.Shard { return s.transport.shard }
 // Open sends a listener's reply or a dialer's first message.
 func (s *Stream) Open(_ uint32, host shard.Host, cfg shard.ConnConfig) (shard.Conn, error) {
 	t, h, now := s.transport, s.handshake, s.Shard().Now()
+	cfg.Timeout = min(cfg.Timeout, maxTimeout)
 	t.add(s)
 	socket, err := t.poller.Adopt(h.conn, s.id)
 	if h.conn = nil; err != nil {
@@ -96,15 +102,16 @@ func (s *Stream) receive(now mono.Time) (total int) {
 		}
 		n, err := s.socket.Read(direct, room)
 		switch {
-		case errors.Is(err, tcp.ErrNotDirect):
+		case err == tcp.ErrNotDirect: //nolint:errorlint // it is never wrapped, and each poll comes here
 			direct = nil
 			continue
 		case err != nil:
-			s.endOfStream(err)
+			s.endOfStream(cmp.Or(s.writeErr, err)) // the kernel tells an error only once
 			return total
 		case n == 0:
 			return total
 		}
+		s.heardAt = now
 		placed := min(n, len(direct))
 		if placed > 0 {
 			s.Placed(direct[:placed])
@@ -158,8 +165,8 @@ func (s *Stream) endOfStream(err error) {
 	case tcp.IsTimeout(err):
 		s.abort(fmt.Errorf("%w: TCP gave up on %s (%v); check the path", provider.ErrTimeout, peer, err)) //nolint:errorlint // one cause to match
 	case s.handshake.toVerbena():
-		s.abort(fmt.Errorf("%w: the connection to %s was closed without notice, so the program there has exited or was restarted; "+
-			"connect again", provider.ErrTimeout, peer))
+		s.abort(fmt.Errorf("%w: the connection to %s was closed without notice, so the program there has exited or has timed out, "+
+			"or a firewall has reset the connection; connect again", provider.ErrTimeout, peer))
 	case s.MidMessage():
 		s.abort(fmt.Errorf("%w: %s disconnected in the middle of a message", io.ErrUnexpectedEOF, peer))
 	default:
@@ -187,18 +194,17 @@ func (s *Stream) transmit(now mono.Time) int {
 		room := s.transport.out.room(&s.out)
 		s.out.bytes = room[:s.Fill(now, room)]
 	}
-	n, sent := len(s.out.bytes), false
-	if n > 0 {
-		// After an error the output is dropped. The input may still say why the peer has closed.
-		if taken, err := s.socket.Write(s.out.bytes); err == nil {
-			n, sent = taken, true
-		} else {
+	n := 0
+	if len(s.out.bytes) > 0 && s.writeErr == nil {
+		// After an error the stream stays blocked, as it must have no hole. The input may still say
+		// why the peer has closed.
+		if n, s.writeErr = s.socket.Write(s.out.bytes); s.writeErr != nil {
 			s.hungUp = true
 			s.transport.markReadable(s)
 		}
 	}
 	if s.out.drop(n); len(s.out.bytes) == 0 {
-		if s.blockedAt = 0; sent {
+		if s.blockedAt = 0; n > 0 {
 			s.Sent(now)
 		}
 	} else if n > 0 || !s.blocked() {
@@ -229,11 +235,7 @@ func (s *Stream) finishOutput() {
 // expire runs the stream's timers, and returns their next deadline.
 func (s *Stream) expire(now mono.Time) mono.Time {
 	if s.closeAt != 0 {
-		if now < s.closeAt {
-			return s.closeAt
-		}
-		s.closeSocket()
-		return mono.Never
+		return s.linger(now)
 	}
 	next, overdue := s.checkAlive(now)
 	if overdue { // a poller that is busy with others may not have told all yet
@@ -253,6 +255,24 @@ func (s *Stream) expire(now mono.Time) mono.Time {
 	return next
 }
 
+// linger closes the socket of a connection that has failed, if the peer has not by then.
+//
+// If work was abandoned and the path is down, TCP would deliver it whenever the path returned, long after
+// the program has been told that it failed. So a peer that is silent for a second gets a reset.
+func (s *Stream) linger(now mono.Time) (next mono.Time) {
+	if next = s.closeAt; s.cutShort {
+		next = min(next, s.heardAt.Add(leastLinger+2*s.socket.Info().RoundTrip))
+	}
+	if now < next {
+		return next
+	}
+	if s.cutShort {
+		s.socket.DiscardOnClose()
+	}
+	s.closeSocket()
+	return mono.Never
+}
+
 func (s *Stream) nudge(now mono.Time) {
 	const precision = 10 * time.Millisecond
 	s.transport.sweepBy(s.Nudge(now), sweepsPerTimeout*precision)
@@ -260,8 +280,11 @@ func (s *Stream) nudge(now mono.Time) {
 
 func (s *Stream) checkAlive(now mono.Time) (next mono.Time, overdue bool) {
 	next, overdue = s.CheckAlive(now)
-	return next, overdue || s.blocked() && now.Sub(s.blockedAt) >= max(s.timeout, leastPatience)
+	return next, overdue || s.blocked() && now.Sub(s.blockedAt) >= patience(s.timeout)
 }
+
+// patience is how long a socket may take nothing.
+func patience(timeout time.Duration) time.Duration { return max(timeout, leastPatience) }
 
 func (s *Stream) closeSocket() {
 	if s.socket == nil {
@@ -280,13 +303,15 @@ func (s *Stream) closeSocket() {
 func (s *Stream) Disconnect(cutShort bool) <-chan struct{} {
 	s.Shard().Lock()
 	defer s.Shard().Unlock()
-	how := iwarp.Disconnected
-	if cutShort {
-		how = iwarp.CutShort
+	how, now := iwarp.Disconnected, s.Shard().Now()
+	if cutShort && s.socket != nil {
+		how, s.cutShort, s.heardAt = iwarp.CutShort, true, now
+		s.transport.sweepBy(now.Add(leastLinger), leastLinger)
 	}
 	s.Conn.Disconnect(how)
-	s.transmit(s.Shard().Now())
+	s.transmit(now)
 	s.transport.schedule(s)
+	s.Shard().HandOver() // nobody polls for the peer's answer
 	return s.gone
 }
 

@@ -14,6 +14,8 @@ const (
 	// which saves a system call on each. The others are then looked at every pollInterval.
 	busyStreak   = 4
 	pollInterval = 20 * time.Microsecond
+	// After longStreak it leaves the poller, until another has input or the shard sleeps.
+	longStreak = 64
 
 	// One Receive or Transmit serves at most maxStreams, and stops once it has moved maxBytes.
 	maxStreams, maxBytes = 64, 1 << 20
@@ -24,14 +26,19 @@ const (
 
 // A transport is the streams of one shard. It is a [shard.Transport].
 type transport struct {
-	shard   *shard.Shard
+	shard  *shard.Shard // which never changes, so it can be read in order to lock it
+	closed bool
+	streamSet
+}
+
+// A streamSet is what a transport lets go of when it closes.
+type streamSet struct {
 	poller  tcp.Poller
 	in, out scratch
 
 	streams []*Stream // by their IDs in the poller; nil where free
 	freeIDs []int
 	opening int // streams that are about to be added
-	closed  bool
 
 	readable, writable fifo.Queue[*Stream]
 	hasData            bool // one of the writable may have requests or responses
@@ -45,7 +52,7 @@ type transport struct {
 }
 
 func newTransport(clock mono.Clock, poller tcp.Poller) *transport {
-	return &transport{shard: shard.New(clock, poller), poller: poller, ackAt: mono.Never, sweepAt: mono.Never}
+	return &transport{shard: shard.New(clock, poller), streamSet: streamSet{poller: poller, ackAt: mono.Never, sweepAt: mono.Never}}
 }
 
 func (t *transport) add(s *Stream) {
@@ -103,10 +110,11 @@ func (t *transport) schedule(s *Stream) {
 }
 
 func (t *transport) Receive(now mono.Time) (packets int, latest shard.Host) {
-	if t.streak >= busyStreak && now.Sub(t.polledAt) < pollInterval {
-		t.markReadable(t.latest)
-	} else {
+	if t.streak < busyStreak || now.Sub(t.polledAt) >= pollInterval {
 		t.takeEvents(now)
+	}
+	if t.streak >= busyStreak {
+		t.markReadable(t.latest)
 	}
 	for turns, budget := min(t.readable.Len(), maxStreams), maxBytes; turns > 0 && budget > 0; turns-- {
 		s := t.readable.Pop()
@@ -118,12 +126,29 @@ func (t *transport) Receive(now mono.Time) (packets int, latest shard.Host) {
 			// A part of a long frame is bulk traffic too, so it counts as the packets that it took.
 			const packetSize = 4096
 			packets, latest, budget = packets+max(1, int(s.Conn.Stats.FramesReceived-frames))+n/packetSize, s.host, budget-n
-			if t.streak++; t.latest != s {
-				t.latest, t.streak = t.streams[s.id], 0
-			}
+			t.countInput(s)
 		}
 	}
 	return packets, latest
+}
+
+func (t *transport) countInput(s *Stream) {
+	switch t.streak++; {
+	case t.latest != s:
+		t.WatchAll()
+		t.latest, t.streak = t.streams[s.id], 0
+	case t.streak%longStreak == 0 && !s.blocked() && !t.shard.Asleep():
+		_ = s.socket.SetWatched(false) // only a saving
+	}
+}
+
+func (t *transport) WatchAll() {
+	if s := t.latest; t.streak >= longStreak {
+		t.streak = busyStreak
+		if err := s.socket.SetWatched(true); err != nil {
+			s.abort(err)
+		}
+	}
 }
 
 func (t *transport) takeEvents(now mono.Time) {
@@ -195,7 +220,7 @@ func (t *transport) Expire(now mono.Time) {
 		t.in.close()
 		t.out.close()
 		t.shard.Remove(t)
-		*t = transport{shard: t.shard, closed: true} // which lets go of its streams
+		t.streamSet = streamSet{}
 		return
 	}
 	t.sweepAt = mono.Never

@@ -329,3 +329,6 @@ func (s *Socket) failOversize(trains []wire.Train) {
 		}
 	}
 }
+
+// WatchAll has nothing to do: the socket never leaves the poller.
+func (*Socket) WatchAll() {}

@@ -73,6 +73,9 @@ func (s *Shard) Remove(t Transport) {
 	}
 }
 
+// Asleep reports whether the background goroutine relies on the poller to wake it. The lock is held.
+func (s *Shard) Asleep() bool { return s.asleepUntil != 0 }
+
 // Now reads the shard's clock.
 func (s *Shard) Now() mono.Time { return s.clock.Now() }
 
@@ -258,6 +261,9 @@ func (b *background) Sleep() (open bool) {
 	s.unlock(nil, nil)
 
 	s.mu.Lock()
+	for _, t := range s.transports {
+		t.WatchAll()
+	}
 	open = len(s.transports) > 0
 	idle := open && s.output()&Ready == 0
 	if idle {

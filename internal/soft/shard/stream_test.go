@@ -247,3 +247,5 @@ func idsOf(list []work.Completion) (ids []uint64) {
 	}
 	return ids
 }
+
+func (*stream) WatchAll() {}

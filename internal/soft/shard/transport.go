@@ -21,6 +21,8 @@ type Transport interface {
 	// FlushAcks makes delayed acknowledgements ready.
 	FlushAcks()
 
+	// WatchAll comes before the background goroutine sleeps. Any input must then end the poller's Wait.
+	WatchAll()
 	// Expire runs the timers that are due, and Deadline says when the next one is.
 	Expire(now mono.Time)
 	Deadline() mono.Time
