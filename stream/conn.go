@@ -19,6 +19,7 @@ const network = "rdma"
 type Conn struct {
 	rdma          *verbena.Conn
 	local, remote *net.TCPAddr
+	buffers       buffers
 
 	// Each lets one call copy without holding mu.
 	readMu, writeMu sync.Mutex
@@ -185,10 +186,24 @@ func (c *Conn) Close() error {
 	c.mu.Lock()
 	c.await(func() bool { return c.drained })
 	c.callers.Stop()
+	c.recycle()
 	if lost := c.out.unconfirmed(); lost > 0 && !c.out.peerClosed {
 		return c.explain("close", fmt.Errorf("the last %d bytes may not have arrived: %w", lost, c.peerErr()))
 	}
 	return nil
+}
+
+// recycle gives up the buffers, unless a call is still copying. Only soft counts the bytes
+// of a write that was cut off.
+func (c *Conn) recycle() {
+	if c.rdma.Info().Provider != verbena.ProviderSoft || !c.readMu.TryLock() {
+		return
+	}
+	defer c.readMu.Unlock()
+	if c.writeMu.TryLock() {
+		defer c.writeMu.Unlock()
+		c.buffers.recycle(c.rdma.Stats().BytesReceived, c.out.posted)
+	}
 }
 
 // explain wraps an error as package net does.

@@ -66,13 +66,15 @@ func (cfg Config) prepare(rdma *verbena.Conn) error {
 		return err
 	}
 	c := newConn(rdma)
-	buffer := cfg.bufferOn(info.Provider)
-	ours := hello{tableOrder: tableOrder, credits: credits}
-	var err error
-	if ours.firstPiece, err = c.in.allocate(rdma, buffer); err != nil {
+	in, out, err := c.buffers.register(rdma, cfg.bufferOn(info.Provider))
+	if err != nil {
 		return err
 	}
-	if ours.table, err = c.out.allocate(rdma, buffer); err != nil {
+	ours := hello{tableOrder: tableOrder, credits: credits}
+	if ours.firstPiece, err = c.in.allocate(rdma, in); err != nil {
+		return err
+	}
+	if ours.table, err = c.out.allocate(rdma, out); err != nil {
 		return err
 	}
 	if _, err := rdma.Post(receives[:]); err != nil {

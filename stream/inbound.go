@@ -34,15 +34,11 @@ type inbound struct {
 }
 
 // allocate returns the piece that the greeting offers.
-func (in *inbound) allocate(rdma *verbena.Conn, size int) (verbena.Remote, error) {
-	ring, err := rdma.Alloc(size, verbena.RemoteWrite)
-	if err != nil {
-		return verbena.Remote{}, err
-	}
+func (in *inbound) allocate(rdma *verbena.Conn, ring *verbena.Region) (_ verbena.Remote, err error) {
 	if in.entries, err = rdma.Alloc(grantDepth*entrySize, verbena.LocalOnly); err != nil {
 		return verbena.Remote{}, err
 	}
-	in.ring, in.pieceSize, in.allowed = ring.Bytes(), uint64(size/piecesInRing), credits
+	in.ring, in.pieceSize, in.allowed = ring.Bytes(), uint64(ring.Len()/piecesInRing), credits
 	in.exposed, err = rdma.Remote(ring)
 	return in.nextPiece(), err
 }

@@ -35,10 +35,8 @@ type outbound struct {
 }
 
 // allocate returns the table, for the greeting.
-func (out *outbound) allocate(rdma *verbena.Conn, size int) (_ verbena.Remote, err error) {
-	if out.ring, err = rdma.Alloc(size, verbena.LocalOnly); err != nil {
-		return verbena.Remote{}, err
-	}
+func (out *outbound) allocate(rdma *verbena.Conn, ring *verbena.Region) (verbena.Remote, error) {
+	out.ring = ring
 	table, err := rdma.Alloc(tableSize*entrySize, verbena.RemoteWrite)
 	if err != nil {
 		return verbena.Remote{}, err

@@ -30,6 +30,7 @@ type poller struct {
 	waiting     context.Context // ends the wait of whoever is polling
 	stopWaiting context.CancelFunc
 	completions [32]verbena.Completion
+	grants      [grantDepth]verbena.Op
 	usedUp      int // receives
 }
 
@@ -120,8 +121,14 @@ func (c *Conn) hear(m message, written int) error {
 
 // grant gives the peer the room and the credits that have come free.
 func (c *Conn) grant() {
-	for c.in.owesGrant() && c.refill() && c.post(c.in.grant()) {
+	if !c.in.owesGrant() || !c.refill() {
+		return
 	}
+	ops := c.grants[:0]
+	for c.in.owesGrant() {
+		ops = append(ops, c.in.grant())
+	}
+	c.post(ops...)
 }
 
 func (c *Conn) refill() bool {

@@ -12,7 +12,7 @@ import (
 const (
 	// From minPlacement bytes on, a payload is summed and copied in one pass.
 	minPlacement = 512
-	// From minDirect bytes on, a payload is worth a system call of its own, to save its copy.
+	// From minDirect bytes on, a payload is worth a read into two buffers, to save its copy.
 	minDirect = 32 << 10
 )
 

@@ -15,6 +15,10 @@ import (
 // our READs, whose responses come in order. Some cards take 0 for a privileged key.
 const anySTag = 1
 
+// A peer that is idle gets the first quarter of a large batch ahead, and works on it while the rest is
+// framed. Otherwise the two ends would take turns, with all requests at one of them.
+const minHeadStart, headStartShare = 32 << 10, 4
+
 // A sendWQE is a work queue element of the send queue.
 type sendWQE struct {
 	work.Request
@@ -68,8 +72,11 @@ func (r *requester) mayFill() bool { return r.next < r.queue.Len() && !r.waiting
 
 // fill adds requests to the output. It reports false if that is full.
 func (r *requester) fill(now mono.Time) (room bool) {
-	c := r.conn
+	c, peerIdle := r.conn, r.next == 0
 	for room = true; room && r.next < r.queue.Len() && !r.waiting; {
+		if peerIdle && c.out.size >= minHeadStart && headStartShare*r.next >= r.queue.Len() {
+			break
+		}
 		wqe := r.queue.At(r.next)
 		if r.waiting = wqe.status != work.Success || r.offset == 0 && !r.mayStart(now, wqe); !r.waiting {
 			room = r.fillFrame(wqe)

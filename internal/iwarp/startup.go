@@ -59,11 +59,12 @@ type Startup struct {
 
 // An Extension is what one Verbena end adds to its startup frame:
 //
-//	"VBN" version[1] size[1] flags[1] zero[2] guid[8] credits[4] qp[4] token[16]
+//	"VBN" version[1] size[1] flags[1] padding[2] guid[8] credits[4] qp[4] token[16]
 //
 // A later version may make it longer.
 type Extension struct {
 	Hello
+	Padding int    // zeros that follow the frame
 	Credits uint32 // in a reply: the receives that are posted
 	// In a request: the dialer's queue pair, and the token that came with the offer of this port.
 	QP    uint32
@@ -85,11 +86,15 @@ func (s *Startup) Append(b []byte) []byte {
 		b = be.AppendUint16(b, uint16(s.ORD)|uint16(flagIf(s.Ready&ReadyByWrite != 0, readyWrite)|flagIf(s.Ready&ReadyByRead != 0, readyRead)))
 	}
 	if e := s.Extension; e != nil {
-		b = append(append(b, extensionMagic...), e.Version, extensionSize, byte(flagIf(e.QuickAcks, flagQuickAcks)), 0, 0)
+		b = append(append(b, extensionMagic...), e.Version, extensionSize, byte(flagIf(e.QuickAcks, flagQuickAcks)))
+		b = be.AppendUint16(b, uint16(e.Padding))
 		b = append(be.AppendUint32(be.AppendUint32(be.AppendUint64(b, e.GUID), e.Credits), e.QP), e.Token[:]...)
 	}
 	b = append(b, s.PrivateData...)
 	be.PutUint16(b[start-2:], uint16(len(b)-start))
+	if s.Extension != nil {
+		b = append(b, make([]byte, s.Extension.Padding)...)
+	}
 	return b
 }
 
@@ -127,6 +132,11 @@ func ReadStartup(r io.Reader, reply bool) (*Startup, error) {
 	if flags&flagExtension != 0 {
 		s.cutExtension()
 	}
+	if s.Extension != nil {
+		if _, err := io.CopyN(io.Discard, r, int64(s.Extension.Padding)); err != nil {
+			return nil, err
+		}
+	}
 	return s, nil
 }
 
@@ -149,7 +159,7 @@ func (s *Startup) cutExtension() {
 	}
 	s.Extension = &Extension{
 		Hello:   Hello{Version: b[3], GUID: be.Uint64(b[8:]), QuickAcks: b[5]&flagQuickAcks != 0},
-		Credits: be.Uint32(b[16:]), QP: be.Uint32(b[20:]), Token: [16]byte(b[24:]),
+		Padding: int(be.Uint16(b[6:])), Credits: be.Uint32(b[16:]), QP: be.Uint32(b[20:]), Token: [16]byte(b[24:]),
 	}
 	s.PrivateData = b[b[4]:]
 }

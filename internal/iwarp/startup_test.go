@@ -15,7 +15,7 @@ var startups = []Startup{
 	{Revision: 1, Markers: true, PrivateData: pattern(maxPrivateData)},
 	{Revision: 2, CRC: true, Enhanced: true, IRD: 16, ORD: depthMask, Ready: ReadyByWrite | ReadyByRead, Verbena: true, PrivateData: []byte{}},
 	{Reply: true, Rejected: true, Revision: 2, Enhanced: true, Ready: ReadyByRead, PrivateData: pattern(3)},
-	{Reply: true, Revision: 2, PrivateData: pattern(5), Extension: &Extension{Hello{Version: 1, GUID: 2, QuickAcks: true}, 3, 4, [16]byte{5}}},
+	{Reply: true, Revision: 2, PrivateData: pattern(5), Extension: &Extension{Hello{Version: 1, GUID: 2, QuickAcks: true}, 9, 3, 4, [16]byte{5}}},
 }
 
 func TestReadStartupTakesItsFrameAndNoMore(t *testing.T) {

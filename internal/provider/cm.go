@@ -114,3 +114,7 @@ const (
 	ConfirmsDelivery
 	WaitsForReceiver
 )
+
+// CrowdedTimeout is how long a dialer that has shown no sign of life keeps its place
+// while other requests wait. Forged or stalled ones would otherwise hold every place.
+const CrowdedTimeout = 700 * time.Millisecond

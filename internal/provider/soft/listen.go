@@ -41,15 +41,17 @@ func (p *Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.
 		}
 		var ln provider.Listener = &udpListener{udp, p, opts}
 		if mayUseIWARP(opts) {
-			tcp, err := p.listenBeside(udp.Addr(), opts, addr.Port() == 0 && tries < triesForAnyPort)
-			if err != nil {
+			mayRetry := addr.Port() == 0 && tries < triesForAnyPort
+			tcp, err := p.listenBeside(udp.Addr(), opts, mayRetry)
+			switch {
+			case err == nil:
+				udp.Redirector, ln = tcp, provider.Merge(ln, tcp)
+			case errors.Is(err, provider.ErrAddrInUse) && mayRetry:
 				_ = udp.Close()
-				if errors.Is(err, provider.ErrAddrInUse) && addr.Port() == 0 && tries < triesForAnyPort {
-					continue
-				}
-				return nil, err
+				continue
+			default:
+				opts.Warn(fmt.Sprintf("this listener has only the wires on UDP, as it cannot open a TCP port: %v", err))
 			}
-			udp.Redirector, ln = tcp, provider.Merge(ln, tcp)
 		}
 		if err := udp.Listen(); err != nil {
 			_ = ln.Close()

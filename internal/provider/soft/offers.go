@@ -11,43 +11,51 @@ import (
 const (
 	// offerMemory is short, because another program may take the port of a listener that has closed.
 	offerMemory = time.Second
-	// blockMemory is how long dials go straight to UDP, after an offered port could not be reached.
-	blockMemory = 10 * time.Second
-	maxOffers   = 4096
+	// A protocol that did not get through is remembered for blockMemory, and TCP twice as long each further time.
+	blockMemory, maxBlockMemory = 10 * time.Second, 5 * time.Minute
+	maxOffers                   = 4096
 )
 
 // offers is what recent dials have learnt of listeners. It saves the next a round trip, or a wait.
 type offers struct {
 	mu    sync.Mutex
-	known map[netip.AddrPort]knownOffer
+	known map[netip.AddrPort]lesson
 }
 
-type knownOffer struct {
-	offer *iwarptcp.Offer // nil if it was blocked
-	until time.Time
+// A lesson has one of its first three fields set, or none.
+type lesson struct {
+	offer                  *iwarptcp.Offer
+	tcpBlocked, udpBlocked bool
+
+	since  time.Time
+	memory time.Duration
 }
 
-func (o *offers) recall(listener netip.AddrPort) (offer *iwarptcp.Offer, blocked bool) {
+func (l lesson) expired() bool { return time.Since(l.since) >= l.memory }
+
+func (o *offers) recall(listener netip.AddrPort) lesson {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	k := o.known[listener]
-	if time.Now().After(k.until) {
-		return nil, false
+	if l := o.known[listener]; !l.expired() {
+		return l
 	}
-	return k.offer, k.offer == nil
+	return lesson{}
 }
 
-func (o *offers) remember(listener netip.AddrPort, offer iwarptcp.Offer) {
-	o.set(listener, &offer, offerMemory)
-}
-func (o *offers) block(listener netip.AddrPort)  { o.set(listener, nil, blockMemory) }
-func (o *offers) forget(listener netip.AddrPort) { o.set(listener, nil, -time.Second) }
-
-func (o *offers) set(listener netip.AddrPort, offer *iwarptcp.Offer, memory time.Duration) {
+func (o *offers) learn(listener netip.AddrPort, l lesson) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	l.since, l.memory = time.Now(), offerMemory
+	switch before := o.known[listener]; {
+	case l.tcpBlocked && before.tcpBlocked && !before.expired(): // dials that ran at the same time
+		return
+	case l.tcpBlocked && before.tcpBlocked:
+		l.memory = min(2*before.memory, maxBlockMemory)
+	case l.tcpBlocked, l.udpBlocked:
+		l.memory = blockMemory
+	}
 	if o.known == nil || len(o.known) == maxOffers {
-		o.known = make(map[netip.AddrPort]knownOffer)
+		o.known = make(map[netip.AddrPort]lesson)
 	}
-	o.known[listener] = knownOffer{offer, time.Now().Add(memory)}
+	o.known[listener] = l
 }

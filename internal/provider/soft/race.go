@@ -20,7 +20,7 @@ const (
 	// leastSYNInterval is the time between two tries of a TCP connection, unless the path is long.
 	leastSYNInterval = 100 * time.Millisecond
 	// replyPatience is how long an offered port that has connected may stay silent, before UDP is
-	// tried as well. Something between the ends may accept every connection.
+	// tried as well. Something between the ends may accept every connection, or drop full segments.
 	replyPatience = time.Second
 )
 
@@ -35,6 +35,7 @@ type race struct {
 	qp          *qp
 	privateData []byte
 	began       time.Time
+	limit       time.Duration // PeerTimeout, or less if the caller has a deadline
 	unanswered  chan struct{}
 	impatience  *time.Timer // with the TCP attempt
 
@@ -62,8 +63,12 @@ type tcpResult struct {
 var errGoOn = errors.New("the race goes on")
 
 func (r *race) run(ctx context.Context) error {
+	deadline, hasDeadline := ctx.Deadline()
 	r.began, r.unanswered, r.impatience = time.Now(), make(chan struct{}, 1), time.NewTimer(r.opts.PeerTimeout)
 	defer r.stop()
+	if r.limit = r.opts.PeerTimeout; hasDeadline {
+		r.limit = min(r.limit, time.Until(deadline))
+	}
 	err := r.start()
 	for err == errGoOn { //nolint:errorlint // it is never wrapped
 		var byUDP <-chan connect.Event
@@ -88,23 +93,40 @@ func (r *race) run(ctx context.Context) error {
 		case <-r.closed:
 			err = net.ErrClosed
 		case <-ctx.Done():
-			err = context.Cause(ctx)
+			err = r.giveUp(context.Cause(ctx))
 		}
 	}
 	return err
 }
 
+// giveUp follows the end of the caller's context. A caller with little patience still learns of a
+// refusal, and its next dial avoids an offered port that has led nowhere.
+func (r *race) giveUp(cause error) error {
+	if errors.Is(r.udpErr, provider.ErrRefused) {
+		return fmt.Errorf("%w (on TCP: %w)", r.udpErr, cause)
+	}
+	if r.redirected && r.udp != nil && errors.Is(cause, context.DeadlineExceeded) {
+		r.learn(lesson{tcpBlocked: true})
+	}
+	return cause
+}
+
+func (r *race) learn(l lesson) { r.provider.offers.learn(r.route.Remote, l) }
+
 func (r *race) start() error {
-	switch offer, blocked := r.provider.offers.recall(r.route.Remote); {
+	switch known := r.provider.offers.recall(r.route.Remote); {
 	case r.opts.Wire == provider.WireIWARP:
 		r.dialTCP(nil)
 	case r.qp.dcqcn.Load() != provider.DefaultDCQCN: // the Setup hook has changed it
 		r.triedTCP = true
 		return r.dialUDP(false)
-	case blocked:
+	case known.tcpBlocked:
 		return r.dialUDP(false)
-	case offer != nil:
-		r.dialTCP(offer)
+	case known.udpBlocked:
+		r.dialTCP(nil)
+		return r.dialUDP(true)
+	case known.offer != nil:
+		r.dialTCP(known.offer)
 	default:
 		return r.dialUDP(true)
 	}
@@ -154,7 +176,7 @@ func (r *race) dialUDP(redirectable bool) error {
 
 // synInterval allows for a round trip as long as the race has been.
 func (r *race) synInterval() time.Duration {
-	return min(max(leastSYNInterval, 2*time.Since(r.began)), r.opts.PeerTimeout/(2*iwarptcp.Tries))
+	return min(max(leastSYNInterval, 2*time.Since(r.began)), r.limit/(2*iwarptcp.Tries))
 }
 
 func (r *race) dialTCP(offer *iwarptcp.Offer) {
@@ -206,8 +228,8 @@ func isRejection(err error) bool {
 
 func (r *race) handleUDP(e connect.Event) error {
 	if e.Type == connect.ConnectResponse {
-		if r.redirected && (r.tcp == nil || !r.tcp.connected.Load()) {
-			r.provider.offers.block(r.route.Remote)
+		if r.redirected {
+			r.learn(lesson{tcpBlocked: true})
 		}
 		winner := r.udp
 		r.udp = nil
@@ -249,9 +271,13 @@ func (r *race) handleTCP(ctx context.Context, result tcpResult) error {
 	r.stopTCP()
 	switch {
 	case result.err == nil:
-		if r.stopUDP(); offer != nil {
-			r.provider.offers.remember(r.route.Remote, *offer)
+		// An offer that was only recalled is not renewed, so that a dialer keeps needing UDP.
+		if r.redirected {
+			r.learn(lesson{offer: offer})
+		} else if offer == nil && r.udp != nil {
+			r.learn(lesson{udpBlocked: true})
 		}
+		r.stopUDP()
 		winner := &tcpEndpoint{provider: r.provider, opts: r.opts, handshake: result.handshake}
 		if err := r.choose(winner); err != nil {
 			return err
@@ -266,7 +292,7 @@ func (r *race) handleTCP(ctx context.Context, result tcpResult) error {
 	case r.udpErr != nil, r.timeLeft() == 0:
 		return result.err
 	}
-	r.provider.offers.forget(r.route.Remote)
+	r.learn(lesson{})
 	r.triedTCP = r.redirected // an offer that was only recalled says nothing of today's listener
 	return r.dialUDP(!r.redirected)
 }
@@ -280,7 +306,7 @@ func (r *race) losePatience() error {
 	case r.udpErr != nil, a.offer == nil:
 	case a.connected.Load() && !a.waited:
 		a.waited = true
-		r.impatience.Reset(min(replyPatience, r.timeLeft()/2))
+		r.impatience.Reset(min(replyPatience, (r.limit-time.Since(r.began))/2))
 	default:
 		return r.dialUDP(!r.redirected)
 	}

@@ -36,7 +36,7 @@ func (*tcpListener) Providers() []string     { return []string{"soft"} }
 func (ln *tcpListener) Addr() netip.AddrPort { return ln.addr }
 
 // Offer implements [connect.Redirector].
-func (ln *tcpListener) Offer() []byte { return ln.Listener.Offer.Marshal() }
+func (ln *tcpListener) Offer() []byte { return ln.Listener.Offer().Marshal() }
 
 func (ln *tcpListener) Next() (provider.Endpoint, error) {
 	h, err := ln.Listener.Next()

@@ -20,10 +20,6 @@ const (
 	DefaultAckTimeout = 17
 	// MaxRetries is the most that a message's three bits hold.
 	MaxRetries = 7
-
-	// crowdedTimeout is how long a dialer that has shown no sign of life keeps its place
-	// while other requests wait. Forged ones would otherwise hold every place.
-	crowdedTimeout = 700 * time.Millisecond
 )
 
 // The errors of an ID, besides those of package provider.
@@ -173,7 +169,7 @@ func (id *ID) QPAttr() (attr QPAttr, valid bool) {
 // report turns a change in the handshake's state into an event.
 func (id *ID) report() {
 	h, before := id.h, id.reported
-	if h.conn.Unheard(h.now()) > crowdedTimeout && len(id.listener.requests) > 0 && !h.path.GotPacket() {
+	if h.conn.Unheard(h.now()) > provider.CrowdedTimeout && len(id.listener.requests) > 0 && !h.path.GotPacket() {
 		h.conn.Disconnect(h.now())
 	}
 	state, ending := h.conn.State(), h.conn.Ending()

@@ -23,6 +23,11 @@ const (
 	mpaRevision = 2
 	// standardReads is the outstanding READs that cards commonly allow.
 	standardReads = 16
+	// askedReads is what a dialer asks for. As a byte it is a newline, so a web server that has the port
+	// answers the request with an error, and does not wait for the end of a line.
+	askedReads = '\n'
+	// maxProbe is more than the segment of any link but loopback.
+	maxProbe = 16 << 10
 )
 
 // A Handshake is a TCP connection whose peer has sent its startup frame. Its owner makes one
@@ -30,13 +35,14 @@ const (
 type Handshake struct {
 	Info provider.ConnInfo
 
-	table  *Table
-	conn   net.Conn
-	opts   provider.Options
-	kernel tcp.Info
-	peer   *iwarp.Startup
-	answer []byte // a listener's private data
-	done   func() // may be nil
+	table   *Table
+	conn    net.Conn
+	opts    provider.Options
+	kernel  tcp.Info
+	peer    *iwarp.Startup
+	answer  []byte      // a listener's private data
+	done    func()      // may be nil
+	crowded func() bool // at a listener: whether other requests wait
 
 	quickAcks bool
 }
@@ -76,6 +82,8 @@ func (h *Handshake) reads() int {
 	switch {
 	case h.toVerbena():
 		return iwarp.MaxReads
+	case h.peer.Enhanced && h.peer.Reply:
+		return min(h.peer.IRD, askedReads)
 	case h.peer.Enhanced:
 		return min(h.peer.IRD, standardReads)
 	}
@@ -93,11 +101,12 @@ type Request struct {
 // Request sends the MPA request on conn, which it takes over, and waits for the reply.
 func (t *Table) Request(ctx context.Context, conn net.Conn, r Request, opts provider.Options) (*Handshake, error) {
 	request := iwarp.Startup{
-		CRC: !t.cfg.NoCRC, Revision: mpaRevision, Enhanced: true, IRD: standardReads, ORD: standardReads,
+		CRC: !t.cfg.NoCRC, Revision: mpaRevision, Enhanced: true, IRD: standardReads, ORD: askedReads,
 		Ready: iwarp.ReadyByWrite, Verbena: true, PrivateData: r.PrivateData,
 	}
 	if r.Offer != nil {
 		request.Extension = &iwarp.Extension{Hello: iwarp.Hello{Version: version, GUID: t.guid}, QP: r.QP, Token: r.Offer.Token}
+		request.Extension.Padding = probeSize(tcp.InfoOf(conn))
 	}
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	var reply *iwarp.Startup
@@ -124,6 +133,15 @@ func (t *Table) Request(ctx context.Context, conn net.Conn, r Request, opts prov
 	return nil, err
 }
 
+// probeSize returns the padding that makes a startup frame fill a segment. A path that silently drops
+// full segments then fails the handshake, while UDP can still be tried, and not the first large message.
+func probeSize(kernel tcp.Info) int {
+	if kernel.SegmentSize > maxProbe {
+		return 0
+	}
+	return kernel.SegmentSize
+}
+
 // reply returns the answer to the peer's request.
 func (h *Handshake) reply(privateData []byte) *iwarp.Startup {
 	r := &iwarp.Startup{
@@ -135,6 +153,9 @@ func (h *Handshake) reply(privateData []byte) *iwarp.Startup {
 	}
 	if h.toVerbena() {
 		r.Extension = &iwarp.Extension{Hello: iwarp.Hello{Version: version, GUID: h.table.guid}}
+		if h.peer.Extension != nil {
+			r.Extension.Padding = probeSize(h.kernel)
+		}
 	}
 	return r
 }
@@ -238,21 +259,27 @@ func (s *Stream) AwaitDialer(ctx context.Context) error {
 	if peer := s.handshake.peer; peer.Reply || peer.Ready == iwarp.NoReady {
 		return nil
 	}
-	giveUp := time.NewTimer(s.timeout)
-	defer giveUp.Stop()
-	select {
-	case <-s.established:
-		return nil
-	case <-s.gone:
-	case <-giveUp.C:
-		return provider.ErrUnconfirmed
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	select {
-	case <-s.established:
-		return nil
-	default:
-		return provider.ErrDialerWithdrew
+	began, look := time.Now(), time.NewTimer(min(s.timeout, provider.CrowdedTimeout))
+	defer look.Stop()
+	for {
+		select {
+		case <-s.established:
+			return nil
+		case <-s.gone:
+			select {
+			case <-s.established:
+				return nil
+			default:
+				return provider.ErrDialerWithdrew
+			}
+		case <-look.C:
+			left := s.timeout - time.Since(began)
+			if left <= 0 || s.handshake.crowded() {
+				return provider.ErrUnconfirmed
+			}
+			look.Reset(min(left, provider.CrowdedTimeout))
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
 }

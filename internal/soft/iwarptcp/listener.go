@@ -9,9 +9,11 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/verbena-rdma/verbena/internal/iwarp"
+	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/tcp"
 	"github.com/verbena-rdma/verbena/internal/tcpshare"
@@ -22,6 +24,9 @@ const (
 	backlog = 256
 	// requestTime is how long a request may take to arrive, once it has begun.
 	requestTime = 5 * time.Second
+	// A token is offered for tokenLife, and is good for at least as long again. So a dialer that a firewall
+	// has come to keep from UDP is soon kept from TCP too.
+	tokenLife = 20 * time.Second
 )
 
 // An Offer is what a listener tells a dialer that has reached it by UDP.
@@ -43,18 +48,20 @@ func ParseOffer(data []byte) Offer {
 
 // A Listener takes MPA requests on a TCP port, which other protocols of the process may share.
 type Listener struct {
-	Offer Offer
-
-	table    *Table
-	opts     provider.Options
-	port     net.Listener
-	requests chan *Handshake
-	ctx      context.Context // ends with the listener
-	stop     context.CancelFunc
-	workers  sync.WaitGroup
+	offersOnly bool
+	table      *Table
+	opts       provider.Options
+	port       net.Listener
+	requests   chan *Handshake
+	waiting    atomic.Int32    // requests that await Next
+	ctx        context.Context // ends with the listener
+	stop       context.CancelFunc
+	workers    sync.WaitGroup
 
 	mu      sync.Mutex
 	pending map[dialerKey]int // the requests that came by an offer, until they are answered
+	tokens  [2][16]byte       // the one that is offered, and the one before
+	renewAt mono.Time
 }
 
 type dialerKey struct {
@@ -71,7 +78,7 @@ func (t *Table) Listen(addr netip.AddrPort, opts provider.Options) (*Listener, e
 // So nobody reaches the listener who could not reach it by UDP.
 func (t *Table) ListenForOffers(addr netip.AddrPort, opts provider.Options) (*Listener, error) {
 	ln, err := t.listen(netip.AddrPortFrom(addr.Addr(), 0), opts, true)
-	if err == nil && ln.Offer.Port == addr.Port() { // the program may want that one
+	if err == nil && ln.Port() == addr.Port() { // the program may want that one
 		defer ln.Close()
 		return t.ListenForOffers(addr, opts)
 	}
@@ -85,10 +92,7 @@ func (t *Table) listen(addr netip.AddrPort, opts provider.Options, offersOnly bo
 	} else if err != nil {
 		return nil, err
 	}
-	ln := &Listener{table: t, opts: opts, port: port, requests: make(chan *Handshake), pending: make(map[dialerKey]int)}
-	if _, _ = rand.Read(ln.Offer.Token[:]); offersOnly {
-		ln.Offer.Port = ln.Port()
-	}
+	ln := &Listener{offersOnly: offersOnly, table: t, opts: opts, port: port, requests: make(chan *Handshake), pending: make(map[dialerKey]int)}
 	ln.ctx, ln.stop = context.WithCancel(context.Background())
 	ln.workers.Go(func() { tcpshare.Serve(ln.ctx, port, backlog, ln.greet) })
 	return ln, nil
@@ -96,6 +100,28 @@ func (t *Table) listen(addr netip.AddrPort, opts provider.Options, offersOnly bo
 
 // Port returns the TCP port's number.
 func (ln *Listener) Port() uint16 { return addrOf(ln.port.Addr()).Port() }
+
+// Offer returns what to tell a dialer now.
+func (ln *Listener) Offer() Offer {
+	offer := Offer{Token: ln.validTokens()[0]}
+	if ln.offersOnly {
+		offer.Port = ln.Port()
+	}
+	return offer
+}
+
+func (ln *Listener) validTokens() [2][16]byte {
+	ln.mu.Lock()
+	defer ln.mu.Unlock()
+	if now := ln.table.clock.Now(); now >= ln.renewAt {
+		stale := ln.renewAt == 0 || now.Sub(ln.renewAt) >= tokenLife
+		ln.tokens[1], ln.renewAt = ln.tokens[0], now.Add(tokenLife)
+		if _, _ = rand.Read(ln.tokens[0][:]); stale {
+			ln.tokens[1] = ln.tokens[0]
+		}
+	}
+	return ln.tokens
+}
 
 // greet takes over a connection, and passes its request on to Next.
 func (ln *Listener) greet(conn net.Conn) {
@@ -116,6 +142,9 @@ func (ln *Listener) greet(conn net.Conn) {
 		ln.countPending(dialerKey{e.GUID, e.QP}, 1)
 		h.done = func() { ln.countPending(dialerKey{e.GUID, e.QP}, -1) }
 	}
+	h.crowded = func() bool { return ln.waiting.Load() > 0 }
+	ln.waiting.Add(1)
+	defer ln.waiting.Add(-1)
 	select {
 	case ln.requests <- h:
 	case <-ln.ctx.Done():
@@ -126,9 +155,10 @@ func (ln *Listener) greet(conn net.Conn) {
 // admits also refuses another listener's token, which NAT or a load balancer may have sent here.
 func (ln *Listener) admits(request *iwarp.Startup) bool {
 	if e := request.Extension; e != nil {
-		return subtle.ConstantTimeCompare(e.Token[:], ln.Offer.Token[:]) == 1
+		valid := ln.validTokens()
+		return subtle.ConstantTimeCompare(e.Token[:], valid[0][:])|subtle.ConstantTimeCompare(e.Token[:], valid[1][:]) == 1
 	}
-	return ln.Offer.Port == 0
+	return !ln.offersOnly
 }
 
 func (ln *Listener) countPending(key dialerKey, delta int) {

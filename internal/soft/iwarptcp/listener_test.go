@@ -78,7 +78,7 @@ func TestOfferedPortTakesOnlyItsToken(t *testing.T) {
 				h.Reject([]byte("no"))
 			}
 		}()
-		rejected, ok := errors.AsType[*provider.RejectedError](request(new(ParseOffer(f.ln.Offer.Marshal()))))
+		rejected, ok := errors.AsType[*provider.RejectedError](request(new(ParseOffer(f.ln.Offer().Marshal()))))
 		if !ok || string(rejected.PrivateData[:2]) != "no" {
 			f.Errorf("the answer is %v", rejected)
 		}

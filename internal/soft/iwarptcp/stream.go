@@ -15,9 +15,6 @@ import (
 )
 
 const (
-	// lookahead is read behind a payload that goes straight to its destination. It has the next
-	// header, and leaves the next payload in the socket to go the same way.
-	lookahead = 256
 	// leastPatience is for a socket that takes nothing. On a slow link, room comes in large steps.
 	leastPatience = 10 * time.Second
 	// leastLinger is how long a stream that has failed may wait for the peer to close.
@@ -90,6 +87,9 @@ func (s *Stream) shareKeepalive(guid uint64) {
 }
 
 // receive reads and handles up to a scratch of input, and returns how many bytes that was.
+//
+// The rest of a large payload goes straight to its destination. Frames that are already waiting behind it
+// come along into the scratch: a system call for each would cost more than the copy, which also sums them.
 func (s *Stream) receive(now mono.Time) (total int) {
 	if s.Paused() {
 		return 0
@@ -97,9 +97,6 @@ func (s *Stream) receive(now mono.Time) (total int) {
 	t, direct := s.transport, s.Destination()
 	for {
 		room := t.in.room(&s.in)
-		if len(direct) > 0 {
-			room = room[:lookahead]
-		}
 		n, err := s.socket.Read(direct, room)
 		switch {
 		case err == tcp.ErrNotDirect: //nolint:errorlint // it is never wrapped, and each poll comes here
@@ -362,7 +359,7 @@ func (s *Stream) Explain(status work.Status) error {
 		return fmt.Errorf("%w: its answer is behind a message from %s that has no receive; with a peer that is not Verbena, "+
 			"keep a receive posted", provider.ErrTimeout, peer)
 	case status == work.RetryExceeded:
-		return fmt.Errorf("%w: %s has gone silent, or takes no data; it may have stopped, or the path may be down or filtered",
+		return fmt.Errorf("%w: %s has gone silent, or takes no data; it may have stopped, or the path may be down, filtered or dropping full packets",
 			provider.ErrTimeout, peer)
 	case s.Cause == iwarp.BadCRC:
 		return fmt.Errorf("%w: a frame between here and %s had a bad CRC, which TCP's checksum missed; "+
