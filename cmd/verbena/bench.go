@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/bench"
 	"github.com/verbena-rdma/verbena/internal/app/bench/runs"
 	"github.com/verbena-rdma/verbena/internal/app/size"
+	"github.com/verbena-rdma/verbena/internal/app/softwire"
 )
 
 func newBenchCommand() *cobra.Command {
@@ -85,9 +85,9 @@ if the evidence points to one.`,
 		}
 		return conn.withConfig(cmd, func(cfg verbena.Config) error {
 			cfg.MTU, cfg.TrafficClass, cfg.DCQCN = flags.mtu, uint8(flags.congestion.tos), flags.congestion.dcqcn()
-			// These two ask about DCQCN without changing it. Any MTU keeps auto on UDP, and the largest caps nothing.
+			// These two ask about DCQCN without changing it.
 			if cfg.Wire == verbena.WireAuto && (opts.Timeline || cmd.Flags().Changed("dcqcn")) {
-				cfg.MTU = cmp.Or(cfg.MTU, 4096)
+				softwire.KeepOnUDP(&cfg)
 			}
 			client := bench.Client{Config: cfg, Options: opts}
 			if len(args) > 0 {

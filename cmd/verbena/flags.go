@@ -19,6 +19,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/pcap"
 	"github.com/verbena-rdma/verbena/internal/app/report"
 	"github.com/verbena-rdma/verbena/internal/app/size"
+	"github.com/verbena-rdma/verbena/internal/app/softwire"
 )
 
 // noArguments is for a command without subcommands, where cobra's own check would report an unknown one.
@@ -91,7 +92,7 @@ func (f *connFlags) withConfig(cmd *cobra.Command, run func(verbena.Config) erro
 		return usageErrorf("--timeout must be at least %v", minTimeout)
 	case f.device != "" && f.provider == verbena.ProviderSoft:
 		return usageErrorf("--device needs the verbs provider, not soft")
-	case onDevice && (f.wire == verbena.WireDirect || f.wire == verbena.WireIWARP):
+	case onDevice && softwire.RulesOutDevices(f.wire):
 		return usageErrorf("--wire %s needs the soft provider, not an RDMA device", f.wire)
 	case f.pcap == "":
 		return run(cfg)

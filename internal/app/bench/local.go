@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/softwire"
 )
 
 const (
@@ -80,7 +81,7 @@ func localWire(cfg verbena.Config) verbena.Wire {
 	switch wire := cmp.Or(cfg.Wire, verbena.WireAuto); {
 	case wire != verbena.WireAuto, cfg.Provider == verbena.ProviderVerbs, cfg.Device != "":
 		return wire
-	case cfg.MTU != 0, cfg.Tap != nil, cfg.DCQCN.Off, len(cfg.DCQCN.Params) > 0:
+	case softwire.NeedsUDP(cfg):
 		return verbena.WireDirect
 	}
 	return verbena.WireIWARP

@@ -17,6 +17,7 @@ import (
 
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
+	"github.com/verbena-rdma/verbena/internal/app/softwire"
 )
 
 // The limits of a run. MaxPaths holds all pairs of 1,024 nodes on eight rails.
@@ -64,7 +65,7 @@ func (o Options) Check() error {
 }
 
 // SoftWire reports whether the wire is one that only the soft provider has.
-func (o Options) SoftWire() bool { return o.Wire == verbena.WireIWARP || o.Wire == verbena.WireDirect }
+func (o Options) SoftWire() bool { return softwire.RulesOutDevices(o.Wire) }
 
 func (o Options) softOnly() bool { return o.Provider == verbena.ProviderSoft || o.SoftWire() }
 

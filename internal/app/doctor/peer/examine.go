@@ -11,6 +11,7 @@ import (
 
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
+	"github.com/verbena-rdma/verbena/internal/app/softwire"
 	"github.com/verbena-rdma/verbena/internal/host"
 	"github.com/verbena-rdma/verbena/internal/hostport"
 	"github.com/verbena-rdma/verbena/internal/udp"
@@ -94,7 +95,7 @@ func (x *examination) run(ctx context.Context, address hostport.Address) error {
 func (x *examination) describeHere() {
 	x.here = ownEnd(x.local, x.remote.Addr())
 	x.here.Ports = readPorts(x.machine, x.local, x.cfg.Device)
-	auto := x.cfg.Provider != verbena.ProviderSoft && x.wire != verbena.WireDirect && x.wire != verbena.WireIWARP
+	auto := x.cfg.Provider != verbena.ProviderSoft && !softwire.RulesOutDevices(x.wire)
 	x.here.Verbs = x.cfg.Provider == verbena.ProviderVerbs || x.named || auto && x.here.onPath() != nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/code"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
+	"github.com/verbena-rdma/verbena/internal/app/softwire"
 	"github.com/verbena-rdma/verbena/internal/host"
 )
 
@@ -40,7 +41,7 @@ func (v *verdicts) judgeOtherWires() {
 	if v.has(code.MTUMismatch, code.PathMTU, code.Loss, code.Refused, code.Failed) {
 		return
 	}
-	for _, wire := range softWires {
+	for _, wire := range softwire.All {
 		if t := v.wireTrips[wire]; t.failed() && (wire != verbena.WireIWARP || !v.notServed(t)) {
 			v.found.Add(finding.Warn, code.Failed, v.name, fmt.Sprintf("RDMA on the %s wire failed, although its port is open: %v.", wire, t.err),
 				"Examine that wire by itself:", fmt.Sprintf("$ verbena doctor peer %v --wire %s", v.remote, wire))
@@ -52,7 +53,7 @@ func (v *verdicts) judgeOtherWires() {
 func (v *verdicts) describeWires() string {
 	var states []string
 	var why string
-	for _, wire := range softWires {
+	for _, wire := range softwire.All {
 		switch t := v.wireTrips[wire]; {
 		case v.wireTrips == nil:
 		case t == nil && v.blocked(wire):

@@ -4,10 +4,8 @@ import (
 	"context"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/softwire"
 )
-
-// softWires are in the order in which auto prefers them.
-var softWires = []verbena.Wire{verbena.WireIWARP, verbena.WireDirect, verbena.WireRoCE}
 
 // tryWires makes a round trip on each wire that auto might have taken. Otherwise a
 // connection that went by TCP would hide a fault of UDP, and the other way round.
@@ -16,7 +14,7 @@ func (x *examination) tryWires(ctx context.Context) {
 		return
 	}
 	x.wireTrips = make(map[verbena.Wire]*trip)
-	for _, wire := range softWires {
+	for _, wire := range softwire.All {
 		switch first := x.trips[asConfigured]; {
 		case first.info.Wire == wire:
 			x.wireTrips[wire] = first

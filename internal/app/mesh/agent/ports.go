@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/softwire"
 	"github.com/verbena-rdma/verbena/internal/host"
 )
 
@@ -30,7 +31,7 @@ func (r *run) openPorts(s Selection) {
 }
 
 func (r *run) findPorts(wanted []string) (ports []Port, whyNone string) {
-	if r.Config.Provider == verbena.ProviderSoft || r.Config.Wire == verbena.WireDirect || r.Config.Wire == verbena.WireIWARP {
+	if r.Config.Provider == verbena.ProviderSoft || softwire.RulesOutDevices(r.Config.Wire) {
 		return nil, "it was started with --provider soft, --wire iwarp or --wire direct"
 	}
 	devices, err := r.Machine.Devices()
