@@ -63,6 +63,10 @@ type Options struct {
 // CapMTU returns mtu, or the options' if that is set and lower.
 func (o Options) CapMTU(mtu int) int { return min(mtu, cmp.Or(o.MTU, mtu)) }
 
+// TriesForAnyPort bounds a listen at port 0. It needs one number in several port spaces,
+// and a number that is free in the first may be taken in another.
+const TriesForAnyPort = 8
+
 // A Listener yields connection requests.
 type Listener interface {
 	// Next waits for a request. It returns net.ErrClosed after Close.

@@ -10,9 +10,6 @@ import (
 	"github.com/verbena-rdma/verbena/internal/provider/ibv"
 )
 
-// triesForAnyPort allows for a port that is free on one provider and not on the other.
-const triesForAnyPort = 8
-
 // Listen listens on soft, and on verbs too if the machine has a device.
 func (p *Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.Listener, error) {
 	if addr.Addr().IsLoopback() || opts.Wire.SoftOnly() {
@@ -38,7 +35,7 @@ func (p *Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.
 	}
 	for tries := 1; ; tries++ {
 		ln, err := p.listenOnBoth(addr, softOpts, opts, served)
-		if addr.Port() != 0 || !errors.Is(err, provider.ErrAddrInUse) || tries == triesForAnyPort {
+		if addr.Port() != 0 || !errors.Is(err, provider.ErrAddrInUse) || tries == provider.TriesForAnyPort {
 			return ln, err
 		}
 	}

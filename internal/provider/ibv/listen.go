@@ -46,7 +46,6 @@ func (Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.Lis
 		}
 		opts.Warn(fmt.Sprintf("no RDMA device can reach this listener yet: %v", err))
 	}
-	const triesForAnyPort = 8 // one that is free for RDMA may be taken for TCP
 	for tries := 1; ; tries++ {
 		ln := &listener{
 			addr: addr, opts: opts, ports: ports, incoming: make(chan incoming, backlog), greeted: make(chan *handRequest),
@@ -56,7 +55,7 @@ func (Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.Lis
 			return ln, nil
 		}
 		_ = ln.Close()
-		if addr.Port() != 0 || !errors.Is(err, provider.ErrAddrInUse) || tries == triesForAnyPort {
+		if addr.Port() != 0 || !errors.Is(err, provider.ErrAddrInUse) || tries == provider.TriesForAnyPort {
 			return nil, err
 		}
 	}

@@ -9,9 +9,6 @@ import (
 	"github.com/verbena-rdma/verbena/internal/soft/connect"
 )
 
-// triesForAnyPort allows for a port that is free for UDP and not for TCP.
-const triesForAnyPort = 8
-
 // mayUseIWARP reports whether the options leave the choice to us, and set nothing that only UDP has.
 func mayUseIWARP(opts provider.Options) bool {
 	return opts.Wire == provider.WireAuto && !opts.NoIWARP && opts.MTU == 0 && opts.Tap == nil
@@ -41,7 +38,7 @@ func (p *Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.
 		}
 		var ln provider.Listener = &udpListener{udp, p, opts}
 		if mayUseIWARP(opts) {
-			mayRetry := addr.Port() == 0 && tries < triesForAnyPort
+			mayRetry := addr.Port() == 0 && tries < provider.TriesForAnyPort
 			tcp, err := p.listenBeside(udp.Addr(), opts, mayRetry)
 			switch {
 			case err == nil:
