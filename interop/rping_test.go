@@ -87,7 +87,7 @@ func rpingToServe(t *testing.T, c rpingCase, host, guest *testlab.Machine) {
 		t.Errorf("rping validated %d pings, want %d", n, pings)
 	}
 	// Linux dials with its own link's MTU, whatever ours is.
-	wantText(t, server.WaitLine(t, `\(soft, roce`), fmt.Sprintf("MTU %d", rdmaMTU[c.guestMTU]), ": done")
+	wantText(t, server.WaitLine(t, `\(soft, wire roce`), fmt.Sprintf("MTU %d", rdmaMTU[c.guestMTU]), ": done")
 	_, log := server.Output()
 	if warned, narrower := strings.Contains(log, "give both links one MTU"), c.hostMTU < c.guestMTU; warned != narrower {
 		t.Errorf("warned of a narrow link: %v, want %v", warned, narrower)

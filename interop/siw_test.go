@@ -67,7 +67,7 @@ func rpingOnSIWToServe(t *testing.T, c siwCase, host, guest *testlab.Machine) {
 	if n := strings.Count(output, "ping data: "); n != pings {
 		t.Errorf("rping validated %d pings, want %d", n, pings)
 	}
-	wantText(t, server.WaitLine(t, `\(soft, iwarp`), ": done")
+	wantText(t, server.WaitLine(t, `\(soft, wire iwarp`), ": done")
 }
 
 // runSuiteWithSIW runs the cases that match pattern between the soft provider and siw, each way.

@@ -73,7 +73,7 @@ func TestWindowsAndRxeOverIPv6(t *testing.T) {
 	if n := strings.Count(output, "ping data: "); n != pings {
 		t.Errorf("rping validated %d pings, want %d", n, pings)
 	}
-	wantText(t, server.WaitLine(t, `\(soft, roce`), ": done")
+	wantText(t, server.WaitLine(t, `\(soft, wire roce`), ": done")
 
 	// Over IPv4 it takes Verbena's soft provider at the other end, which an auto listener has.
 	cpWantFailure(t, pc.Run(t, pc.verbena("ping", "--wire", "roce", guest.IPv4.String())), "use IPv6")

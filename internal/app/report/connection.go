@@ -32,6 +32,9 @@ func NewConnection(version string, info verbena.Info) Connection {
 // OnIWARP reports whether the connection is on the soft provider's iwarp wire.
 func (c Connection) OnIWARP() bool { return c.Wire != nil && *c.Wire == verbena.WireIWARP }
 
+// DescribeWire is [Connection.DescribeWire] for a live connection.
+func DescribeWire(info verbena.Info) string { return NewConnection("", info).DescribeWire() }
+
 // DescribeWire gives the wire and the RDMA MTU, as far as the connection has them.
 func (c Connection) DescribeWire() string {
 	switch {

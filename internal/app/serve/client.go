@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/report"
 )
 
 // A client is a connection that was let in.
@@ -90,10 +90,11 @@ func contain(f func() error) (err error) {
 }
 
 func describePath(info verbena.Info) string {
-	if info.Wire == verbena.WireIWARP { // which has no RDMA MTU
-		return fmt.Sprintf("%s, %s", info.Provider, info.Wire)
+	path := string(info.Provider)
+	if info.Provider == verbena.ProviderVerbs {
+		path += ", " + info.Device
 	}
-	return fmt.Sprintf("%s, %s, MTU %d", info.Provider, cmp.Or(string(info.Wire), info.Device), info.MTU)
+	return path + ", " + report.DescribeWire(info)
 }
 
 func describeEnd(err error) string {

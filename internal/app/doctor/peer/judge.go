@@ -12,6 +12,7 @@ import (
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/code"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
+	"github.com/verbena-rdma/verbena/internal/app/report"
 )
 
 // verdicts are the conclusions so far from an observation. A fault is a Fail if it
@@ -147,12 +148,9 @@ func (v *verdicts) judgeTrips() {
 }
 
 func (v *verdicts) describeSuccess() string {
-	t, wire := v.trip, ""
-	if t.info.Wire != "" {
-		wire = fmt.Sprintf(", wire %s", t.info.Wire)
-	}
-	text := fmt.Sprintf("RDMA works with %v: provider %s, device %s%s, MTU %d. A ping of %d bytes took %v",
-		v.remote, t.info.Provider, t.info.Device, wire, t.info.MTU, smallPing, t.small.Round(time.Microsecond))
+	t := v.trip
+	text := fmt.Sprintf("RDMA works with %v: provider %s, device %s, %s. A ping of %d bytes took %v",
+		v.remote, t.info.Provider, t.info.Device, report.DescribeWire(t.info), smallPing, t.small.Round(time.Microsecond))
 	if t.large > 0 {
 		text += fmt.Sprintf(", and one of %d bytes %v", largePing, t.large.Round(time.Microsecond))
 	}
