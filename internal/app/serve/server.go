@@ -107,7 +107,8 @@ func (s *Server) listen(cfg verbena.Config, address string) (err error) {
 	s.doctor.Machine, s.doctor.Device = host.Live(), cfg.Device
 
 	// Only this listener takes the TCP port, and not those that the services make from cfg.
-	// If the port is taken, its warning becomes part of ours.
+	// If the port is taken, its warning becomes part of ours. TestTakenTCPPortSpoilsOnlyTheBaseline
+	// fails if the library rewords it.
 	own, alsoLost := cfg, ""
 	own.ListenTCP = true
 	own.Warn = func(message string) {

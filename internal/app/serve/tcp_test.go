@@ -83,8 +83,8 @@ func TestTakenTCPPortSpoilsOnlyTheBaseline(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if len(warnings) != 1 || !strings.Contains(warnings[0], "--tcp") || !strings.Contains(warnings[0], "iWARP devices") {
-		t.Errorf("the warnings are %q", warnings)
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "--tcp") || !strings.Contains(warnings[0], "'--wire iwarp'") {
+		t.Errorf("the warnings are %q; want one, which Server.listen makes of its own and the soft provider's", warnings)
 	}
 	if s.mesh.Config.ListenTCP {
 		t.Error("a mesh's listeners would take their TCP ports")

@@ -66,6 +66,7 @@ func (p *Provider) listenBeside(addr netip.AddrPort, opts provider.Options, mayR
 		if err == nil || mayRetry {
 			return &tcpListener{ln, p, opts, addr}, err
 		}
+		// Package serve knows this warning by its first words, and tests that.
 		opts.Warn(fmt.Sprintf("iWARP devices cannot reach this listener, and others only if UDP gets through: %v", err))
 	}
 	ln, err := p.tcp.ListenForOffers(addr, opts)
