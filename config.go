@@ -77,7 +77,8 @@ type Config struct {
 	// bits, which DCQCN sets for itself. Zero takes the system's default, and on a
 	// listener the dialer's class.
 	TrafficClass uint8
-	// DCQCN is the soft provider's congestion control, which is on by default.
+	// DCQCN is the congestion control of the wires on UDP, where it is on by default.
+	// The iwarp wire has TCP's.
 	DCQCN DCQCN
 	// PeerTimeout bounds a dial, a peer's silence, and how long Close waits for a peer
 	// that takes no data. It is 10 s by default, and at least 100 ms.

@@ -6,10 +6,13 @@ import (
 	"github.com/verbena-rdma/verbena/internal/provider"
 )
 
-// DCQCN is the soft provider's congestion control: its packets invite ECN marks, it
-// answers marks with CNPs, and it slows down for the peer's CNPs. The zero value is
+// DCQCN is the soft provider's congestion control on UDP: its packets invite ECN marks,
+// it answers marks with CNPs, and it slows down for the peer's CNPs. The zero value is
 // on, with the default parameters. A card does this itself, as its administrator
 // has set it up, and ignores these settings.
+//
+// The iwarp wire has TCP's congestion control instead, so Off or Params in a [Config]
+// keeps [WireAuto] on UDP.
 type DCQCN struct {
 	Off bool
 	// Params change parameters, by the names and in the units of a ConnectX, such
@@ -37,6 +40,9 @@ func (d DCQCN) resolve() (*provider.DCQCN, error) {
 }
 
 // SetDCQCN replaces [Config.DCQCN] for this connection. Only the Setup hook may call it.
+//
+// It does nothing on the iwarp wire. At a dialer, Off or Params keeps [WireAuto] on UDP.
+// At a listener, the wire is chosen before the hook runs.
 func (c *Conn) SetDCQCN(d DCQCN) error {
 	params, err := d.resolve()
 	if err != nil {

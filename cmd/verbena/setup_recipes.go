@@ -17,9 +17,9 @@ func (f *setupFlags) softCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "soft",
 		Short: "Socket buffers and the firewall, for the soft provider",
-		Long: `Raise the limits on socket buffers, and let UDP 7174, TCP 7174 and UDP 4791
-through the firewall: the ports of the direct, iwarp and roce wires. The soft
-provider runs without this, but slower.`,
+		Long: `Let TCP 7174, UDP 7174 and UDP 4791 through the firewall: the ports of the
+iwarp, direct and roce wires. Also raise the limits on socket buffers, which
+slow down only direct and roce. Two Verbena ends take iwarp by default.`,
 		Example:           "  sudo verbena setup soft --apply",
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,

@@ -152,7 +152,8 @@ func (e *exam) usesSoft() bool { return len(e.Adapters) == 0 && e.Err == nil }
 func checkSocketBuffers(e *exam) {
 	if limit := e.Kernel.SocketBuffer; e.usesSoft() && limit > 0 && limit < explain.WantedBuffer {
 		e.report(finding.Info, code.SocketBuffer, "net.core.rmem_max",
-			fmt.Sprintf("Socket buffers are limited to %s, and the soft provider asks for %v. It works, but a fast link will not be filled.",
+			fmt.Sprintf("Socket buffers are limited to %s, and the soft provider's wires on UDP ask for %v. "+
+				"They work, but will not fill a fast link. The iwarp wire, which two Verbena ends take by default, is not affected.",
 				size.Bytes(limit).Rounded(), size.Bytes(explain.WantedBuffer)),
 			fmt.Sprintf("$ sudo sysctl -w net.core.rmem_max=%d net.core.wmem_max=%[1]d", explain.WantedBuffer),
 			"To keep that after a reboot:", setup("soft"))

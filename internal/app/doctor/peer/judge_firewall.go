@@ -20,8 +20,9 @@ func (v *verdicts) judgeTCP() {
 		evidence += " A firewall rejects it, or the server could not take the port and warned of that."
 	}
 	if !v.here.Verbs && v.wire == verbena.WireAuto && v.trip != nil && v.trip.info.Wire != verbena.WireIWARP {
-		evidence += " So a program's first dial waits up to 0.3 s for TCP and then stays on UDP, " +
-			"which is slower on most links, and much slower where they are long or reorder packets."
+		evidence += " So a dial waits up to 0.3 s for TCP and then stays on UDP, " +
+			"which is slower on most links, and much slower where they are long or reorder packets. " +
+			"The program then skips that wait for 10 s, and twice as long each further time, up to 5 minutes."
 	}
 	needed := v.needsIWARP() || v.named && v.here.onPath() == nil
 	v.found.Add(failIf(needed && v.trip.failed()), code.Firewall, fmt.Sprintf("TCP %d to %s", port, v.name),
@@ -45,7 +46,8 @@ func (v *verdicts) judgeUDP(f form) {
 	port, needed := v.remote.Port(), !v.here.Verbs
 	consequence := "Verbena's soft provider uses this port."
 	if v.trip != nil && v.trip.info.Wire == verbena.WireIWARP {
-		consequence = "The iwarp wire works without this port, but a program's first dial waits up to 0.25 s for UDP before it tries TCP. " +
+		consequence = "The iwarp wire works without this port, but a dial waits up to 0.25 s for UDP before it tries TCP, " +
+			"unless the program has dialed this server in the last 10 s. " +
 			"The direct wire needs the port, and so does a dial to a program that listens without ListenTCP."
 	}
 	if f == roce {
