@@ -94,6 +94,7 @@ func (r *Ring) Info() verbena.Info { return r.conn.Info() }
 // Close delivers what was published, and disconnects. It waits for as long as the peer
 // keeps taking frames, and gives up when the peer has made no room for PeerTimeout. It
 // returns an error if a frame may not have arrived. Later calls return nil.
+// Where Info.ConfirmsDelivery is false, it can confirm only that TCP has the frames.
 //
 // Slots and frames that are still held end with the ring. In Go's memory their bytes
 // stay readable.
