@@ -1,9 +1,11 @@
 package verbena_test
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"sync/atomic"
@@ -281,4 +283,67 @@ func TestDialerWhoseFirstFrameIsDamagedIsNotAccepted(t *testing.T) {
 		t.Error("the listener sent no Terminate")
 	}
 	wantNoAccept(t, ln)
+}
+
+// A program may try RDMA first, and then another protocol on the same port number.
+func TestWebServerAloneOnThePortRefuses(t *testing.T) {
+	udp, tcp := bothPorts(t, "127.0.0.1")
+	udp.Close()
+	server := http.Server{ReadHeaderTimeout: time.Hour}
+	go func() { _ = server.Serve(tcp) }()
+	defer server.Close()
+	cfg := auto()
+	cfg.PeerTimeout = time.Hour
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	if expect.Err(t, expect.ErrOf(cfg.Dial(ctx, tcp.Addr().String())), verbena.ErrRefused); ctx.Err() != nil {
+		t.Error("the dial waited for the server")
+	}
+}
+
+func TestSilentServerAloneOnThePortDoesNotHideTheRefusal(t *testing.T) {
+	udp, tcp := bothPorts(t, "127.0.0.1")
+	udp.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	serveTCP(t, tcp, func(net.Conn) { cancel() })
+	expect.Err(t, expect.ErrOf(auto().Dial(ctx, tcp.Addr().String())), verbena.ErrRefused)
+}
+
+// The offered port takes connections and says nothing, which costs a patient dialer over a second.
+func TestImpatientDialerGetsThroughByUDP(t *testing.T) {
+	t.Parallel()
+	ln := listen(t, autoWithTCP(), anyPort)
+	udp, tcp := bothPorts(t, "127.0.0.1")
+	newRelayOn(t, udp, ln, passAll)
+	visits := serveTCP(t, tcp, func(net.Conn) {})
+	connect := func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		defer cancel()
+		c, err := auto().Dial(ctx, tcp.Addr().String())
+		if err == nil {
+			wantWire(t, verbena.WireDirect, c, c)
+			c.Close()
+		}
+		return err == nil
+	}
+	expect.Eventually(t, "a dial succeeds", connect)
+	before := visits.Load()
+	if expect.Eventually(t, "another succeeds", connect); before == 0 || visits.Load() != before {
+		t.Errorf("TCP was tried %d times, and then %d more", before, visits.Load()-before)
+	}
+}
+
+func TestDialersThatNeverConfirmMakeWay(t *testing.T) {
+	t.Parallel()
+	cfg := on(verbena.WireIWARP)
+	cfg.PeerTimeout = time.Hour
+	ln := listen(t, cfg, anyPort)
+	request := iwarp.Startup{Revision: 2, CRC: true, Enhanced: true, IRD: 1, ORD: 1, Ready: iwarp.ReadyByWrite}
+	for range 300 { // more than a listener holds half open
+		conn := expect.Value(net.Dial("tcp", ln.Addr().String()))(t)
+		defer conn.Close()
+		expect.Value(conn.Write(request.Append(nil)))(t)
+	}
+	exchange(t, dial(t, on(verbena.WireIWARP), ln.Addr().String()), accept(t, ln))
 }

@@ -106,13 +106,13 @@ var doctorCasesOnBothVersions = []doctorCase{
 	{"firewall rejects as prohibited", func(p *doctorPair) {
 		p.denyByDefault(p.server, "reject with icmpx admin-prohibited")
 	}, []string{"fail firewall: TCP and UDP 7174 to PEER"}},
-	{"switch drops full packets of UDP", func(p *doctorPair) {
+	{"switch drops full packets", func(p *doctorPair) {
 		p.server.DropLongerThan(p, 1500)
-		p.doctorFlags = []string{"--wire", "direct"}
+		p.says = "auto takes direct"
 	}, []string{"warn path-mtu-too-small: path to and from PEER", doctorWorks}},
 	{"switch drops full packets, and TCP hangs", func(p *doctorPair) {
 		p.server.DropLongerThan(p, 1500)
-		p.says = "use --wire direct, which works here"
+		p.doctorFlags = []string{"--wire", "iwarp"}
 	}, []string{"fail path-mtu-too-small: path to and from PEER"}},
 	{"ECN cleared", func(p *doctorPair) {
 		// With nftables 1.0.6, "ip6 ecn set" changes nothing.

@@ -230,3 +230,23 @@ func TestDialExplainsAListenerThatIsNoStream(t *testing.T) {
 	defer ln.Close()
 	wantErr(t, expect.ErrOf(withBuffer(0).Dial(t.Context(), ln.Addr().String())), verbena.ErrProtocol, "not a stream")
 }
+
+// RDMA does not say where a write has landed, so a peer can claim bytes that it has put elsewhere.
+func TestPeerSeesNothingOfEarlierStreams(t *testing.T) {
+	const size = 100
+	ln := listen(t, withBuffer(0))
+	for range 10 {
+		s := expect.Value(dialScript(t, ln, usual))(t)
+		c, got := accept(t, ln), make([]byte, size)
+		s.data(size, pattern(1, size))
+		expect.OK(t, c.Close())
+
+		s = expect.Value(dialScript(t, ln, usual))(t)
+		c = accept(t, ln)
+		s.write(size, make([]byte, size), s.buffer.Addr+size, s.buffer.Key)
+		if expect.Value(io.ReadFull(c, got))(t); !slices.Equal(got, make([]byte, size)) {
+			t.Fatalf("read %x", got)
+		}
+		expect.OK(t, c.Close())
+	}
+}

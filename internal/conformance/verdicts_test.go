@@ -20,7 +20,7 @@ func testVerdicts(t *testing.T) {
 		{testCase{"passes", both(nothing)}, verdict{passed, ""}},
 		{testCase{"listener fails", halves{waiting, failing}}, verdict{failed, "listener: on purpose"}},
 		{testCase{"dialer fails", halves{failing, waiting}}, verdict{failed, "dialer: on purpose"}},
-		{testCase{"skips", wings.needed(both(failing))}, verdict{skipped, "listener: soft has no wings"}},
+		{testCase{"skips", wings.needed(both(failing))}, verdict{skipped, "listener: the connection from soft has no wings"}},
 		{testCase{"unknown", both(nothing)}, verdict{failed, "listener: no case is named"}},
 	}
 	e := softEnd(verbena.WireDirect, nil)

@@ -218,3 +218,48 @@ func TestFramesFitTheSegment(t *testing.T) {
 		}
 	}
 }
+
+func TestRequestsAndResponsesTakeTurnsWithAForeignPeer(t *testing.T) {
+	s := newScript(t, foreign, small)
+	for range 3 {
+		s.post(work.Write, pattern(MinFill+MinFill/3))
+	}
+	s.fill()
+	s.send(read(sim.Key, 0, 8))
+	ends := ""
+	for _, seg := range s.drain() {
+		if !seg.more {
+			ends += map[opcode]string{opWrite: "W", opReadResponse: "R"}[seg.op]
+		}
+	}
+	if ends != "WRWW" {
+		t.Errorf("the messages end in the order %s", ends)
+	}
+}
+
+func TestIdlePeerGetsAHeadStart(t *testing.T) {
+	s := newScript(t)
+	for range 4 * minHeadStart / 1024 {
+		s.post(work.Write, pattern(1024))
+	}
+	if first, second := len(s.fill()), len(s.fill()); first > minHeadStart*9/8 || second < MinFill*7/8 {
+		t.Errorf("batches of %d and %d bytes", first, second)
+	}
+}
+
+func TestDialerThatNeverSpeaksIsNotReady(t *testing.T) {
+	s := newScript(t, foreign, listener)
+	s.post(work.Send, pattern(8))
+	if got := s.conn.NotReadyFor(s.now.Add(timeout)); got != timeout {
+		t.Errorf("not ready for %v, want %v", got, timeout)
+	}
+}
+
+func TestReadResponseInProgressIsMidMessage(t *testing.T) {
+	s := newScript(t, foreign)
+	s.post(work.Read, make([]byte, 16))
+	s.drain()
+	if s.send(unfinished(readResponse(pattern(8)))); !s.conn.MidMessage() {
+		t.Error("the stream could end here")
+	}
+}

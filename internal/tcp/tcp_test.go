@@ -230,3 +230,30 @@ func TestResetIsAnErrorBothWays(t *testing.T) {
 		expect.Eventually(f, "Write fails", func() bool { return expect.ErrOf(s.Write([]byte{1})) != nil })
 	})
 }
+
+func TestSocketThatIsWatchedAgainReportsWhatCameMeanwhile(t *testing.T) {
+	onBothPollers(t, func(f fixture) {
+		s, peer := connect(f.T, f.Poller, 0)
+		defer s.Close()
+		expect.OK(f, s.SetWatched(false))
+		expect.Value(peer.Write([]byte{1}))(f)
+		expect.OK(f, s.SetWatched(true))
+		f.await(readable)
+	})
+}
+
+// A pipe has no buffer, so it is a link as slow as its reader.
+func TestSlowPeerMakesRoomInSmallSteps(t *testing.T) {
+	ours, peer := net.Pipe()
+	defer peer.Close()
+	s := expect.Value(newPortablePoller().Adopt(ours, 0))(t)
+	defer s.Close()
+	block := random(busyBuffer)
+	expect.Value(s.Write(block))(t)
+	expect.Value(io.ReadFull(peer, make([]byte, 1)))(t)
+	if n := expect.Value(s.Write(block))(t); n > 0 {
+		t.Fatalf("took %d more bytes, with none delivered", n)
+	}
+	expect.Value(io.ReadFull(peer, make([]byte, pieceSize-1)))(t)
+	expect.Eventually(t, "there is room", func() bool { return expect.Value(s.Write(block))(t) > 0 })
+}

@@ -85,3 +85,19 @@ func TestOfferedPortTakesOnlyItsToken(t *testing.T) {
 		expect.Eventually(f, "the request is over", func() bool { return !f.ln.Pending(1, 7) })
 	})
 }
+
+func TestTokenExpires(t *testing.T) {
+	onBothPollers(t, "", func(f *fixture) {
+		request := &iwarp.Startup{Extension: &iwarp.Extension{Token: f.ln.Offer().Token}}
+		for age, want := range []bool{true, true, false} {
+			if f.ln.admits(request) != want {
+				f.Errorf("after %d lives, admitted is %v", age, !want)
+			}
+			f.clock.skipped.Add(int64(tokenLife))
+		}
+		request.Extension.Token = f.ln.Offer().Token
+		if f.clock.skipped.Add(int64(2 * tokenLife)); f.ln.admits(request) {
+			f.Error("a token outlives a pause in which nobody dials")
+		}
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/verbena-rdma/verbena/internal/expect"
 	"github.com/verbena-rdma/verbena/internal/provider"
@@ -236,6 +237,74 @@ func TestWriteThatTCPRefusesDoesNotSucceed(t *testing.T) {
 		expect.OK(f, conn.Close())
 		if e.await(f, "the socket closes", e.closed); e.Sends[0].Status != work.Flushed {
 			f.Errorf("completed %+v", e.Sends)
+		}
+	})
+}
+
+// A hiccupingSocket refuses one Write, as a system that is short of buffers may.
+type hiccupingSocket struct {
+	tcp.Socket
+	refused bool
+}
+
+func (s *hiccupingSocket) Write(p []byte) (int, error) {
+	if s.refused {
+		return s.Socket.Write(p)
+	}
+	s.refused = true
+	return 0, io.ErrClosedPipe
+}
+
+// The stream is paused, so no read finds an end either.
+func TestNothingFollowsAFailedWrite(t *testing.T) {
+	onBothPollers(t, "", func(f *fixture) {
+		conn, e := f.raw()
+		expect.Value(conn.Write(append(writeFrame(0, 0, nil), sendFrame(1, pattern(8))...)))(f)
+		e.await(f, "input pauses", e.stream.Paused)
+		s := e.Lock()
+		e.stream.socket = &hiccupingSocket{Socket: e.stream.socket}
+		s.Unlock()
+		e.post(work.Write, pattern(8))
+		e.post(work.Write, pattern(8))
+		expect.Err(f, f.awaitClose(e), provider.ErrTimeout)
+		if got, _ := io.ReadAll(conn); len(got) > 0 || e.Sends[0].Status == work.Success || e.Sends[1].Status == work.Success {
+			f.Errorf("sent %x, and completed %+v", got, e.Sends)
+		}
+	})
+}
+
+func TestAbandonedWorkDoesNotWaitForASilentPeer(t *testing.T) {
+	onBothPollers(t, "", func(f *fixture) {
+		conn, e := f.raw()
+		expect.OK(f, conn.SetReadBuffer(4096))
+		expect.Value(conn.Write(writeFrame(0, 0, nil)))(f)
+		for range 64 {
+			e.post(work.Write, e.Memory)
+		}
+		e.await(f, "the socket fills", e.stream.blocked)
+		s := e.Lock()
+		e.stream.Fail()
+		s.Unlock()
+		e.stream.Disconnect(true)
+		e.await(f, "the socket closes, long before the timeout", e.closed)
+		if _, err := io.Copy(io.Discard, conn); err == nil {
+			f.Error("the peer got the rest, and no reset")
+		}
+	})
+}
+
+func TestBusyStreamStillWakesItsShard(t *testing.T) {
+	onBothPollers(t, "", func(f *fixture) {
+		a, b := f.pair(forever)
+		conn, e := f.raw()
+		for i := range 3 * longStreak {
+			if i == 2*longStreak {
+				a.post(work.Write, pattern(8))
+				b.await(f, "another stream is served", func() bool { return b.Memory[0] != 0 })
+			}
+			expect.Value(conn.Write(writeFrame(sim.Key, uint32(i), []byte{1})))(f)
+			e.await(f, "the WRITE lands", func() bool { return e.Memory[i] == 1 })
+			time.Sleep(time.Millisecond) // in which the shard falls asleep
 		}
 	})
 }
