@@ -322,7 +322,9 @@ func TestImpatientDialerGetsThroughByUDP(t *testing.T) {
 		defer cancel()
 		c, err := auto().Dial(ctx, tcp.Addr().String())
 		if err == nil {
-			wantWire(t, verbena.WireDirect, c, c)
+			if wire := c.Info().Wire; wire != verbena.WireDirect {
+				t.Errorf("connected on %s", wire)
+			}
 			c.Close()
 		}
 		return err == nil

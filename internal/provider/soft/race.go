@@ -287,7 +287,7 @@ func (r *race) handleTCP(ctx context.Context, result tcpResult) error {
 		return result.err
 	case r.udp != nil:
 		return errGoOn
-	case r.udpErr != nil && !(errors.Is(r.udpErr, provider.ErrRefused) && errors.Is(result.err, provider.ErrUnsupported)):
+	case r.udpErr != nil && (!errors.Is(r.udpErr, provider.ErrRefused) || !errors.Is(result.err, provider.ErrUnsupported)):
 		return r.udpErr
 	case r.udpErr != nil, r.timeLeft() == 0:
 		return result.err

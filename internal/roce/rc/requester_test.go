@@ -302,3 +302,18 @@ func TestASmallMaxPayloadCutsWritesIntoMessages(t *testing.T) {
 	s.send(data(wire.ReadResponseOnly, 3, []byte{1}))
 	s.wantStatuses("a SEND cannot be cut", s.Sends, work.Success, work.Success, work.LocalLength)
 }
+
+func TestResentPayloadIsCopiedWithItsICRC(t *testing.T) {
+	const mtu = 4096 // small payloads are always copied
+	s, memory := newScript(t, wide, func(cfg *rc.Config) { cfg.MTU = mtu }), filled(2*mtu, 1)
+	s.post(work.Write, memory)
+	s.drain()
+	s.ack(1, wire.NAKSequence)
+	var batch wire.Batch
+	s.sched.Fill(s.now, &batch)
+	clear(memory) // before the socket takes the batch
+	s.take(&batch)
+	if p := s.want("", wire.WriteLast, 1); !bytes.Equal(p.Payload, filled(mtu, 1)) {
+		t.Error("the payload has changed since it was summed")
+	}
+}

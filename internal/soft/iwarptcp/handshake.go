@@ -216,7 +216,13 @@ func (h *Handshake) Connect(core int, privateData []byte, connect func(shard.Pat
 // settle sets up the socket. It returns what the ends have agreed, and a listener's reply.
 func (h *Handshake) settle(socket tcp.Socket, receives uint32, timeout time.Duration) (cfg iwarp.Config, reply []byte) {
 	cfg = iwarp.Config{Dialer: h.peer.Reply, CRC: h.peer.CRC || !h.table.cfg.NoCRC, Reads: h.reads(), Timeout: timeout}
-	socket.SetPeerTimeout(timeout, patience(timeout))
+	// The kernel gives up without a reset, and an idle peer would not notice for long. So it waits for
+	// our own timers, where pings let those find every silence.
+	if h.toVerbena() {
+		socket.SetPeerTimeout(timeout, 2*patience(timeout))
+	} else {
+		socket.SetPeerTimeout(timeout, max(timeout, time.Second))
+	}
 	if h.opts.TrafficClass != 0 {
 		socket.SetTrafficClass(h.opts.TrafficClass)
 	}

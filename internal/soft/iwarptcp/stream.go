@@ -162,8 +162,8 @@ func (s *Stream) endOfStream(err error) {
 	case tcp.IsTimeout(err):
 		s.abort(fmt.Errorf("%w: TCP gave up on %s (%v); check the path", provider.ErrTimeout, peer, err)) //nolint:errorlint // one cause to match
 	case s.handshake.toVerbena():
-		s.abort(fmt.Errorf("%w: the connection to %s was closed without notice, so the program there has exited or has timed out, "+
-			"or a firewall has reset the connection; connect again", provider.ErrTimeout, peer))
+		s.abort(fmt.Errorf("%w: the connection to %s was closed without notice, so the program there has exited or was restarted, "+
+			"or it or a firewall has timed the connection out; connect again", provider.ErrTimeout, peer))
 	case s.MidMessage():
 		s.abort(fmt.Errorf("%w: %s disconnected in the middle of a message", io.ErrUnexpectedEOF, peer))
 	default:
