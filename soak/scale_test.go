@@ -23,8 +23,8 @@ func runJob(t *testing.T, wire, job string, count int) (listeners, dialers figur
 		}
 		e.start()
 	}
-	// Go's maps and its list of goroutines never shrink.
-	const keptPerConnection = 256
+	// Go's maps and its list of goroutines never shrink, and connections that end together have a goroutine each.
+	const keptPerConnection = 768
 	slack := heapSlack
 	if job != "large" {
 		slack += keptPerConnection * count
