@@ -161,7 +161,7 @@ linters:
         stream-and-ring:
           list-mode: lax
           files: ["${config-path}/stream/**", "${config-path}/ring/**", "!$test"]
-          allow: [github.com/verbena-rdma/verbena/internal/progress$]
+          allow: [github.com/verbena-rdma/verbena/internal/progress$, github.com/verbena-rdma/verbena/internal/memlimit$]
           deny:
             - { pkg: github.com/verbena-rdma/verbena/internal, desc: move data through the public API }
 
