@@ -82,7 +82,7 @@ linters:
 
         foundations:
           list-mode: strict
-          files: ["**/internal/{udp,tcp,crc,dma,fifo,memlimit,mono,progress}/**", "!$test"]
+          files: ["**/internal/{udp,tcp,secure,crc,dma,fifo,memlimit,mono,progress}/**", "!**/securetest/**", "!$test"]
           allow:
             - $gostd
             - golang.org/x/
@@ -123,6 +123,7 @@ linters:
             - github.com/verbena-rdma/verbena/internal/soft
             - github.com/verbena-rdma/verbena/internal/provider$ # the errors, requests and counters
             - github.com/verbena-rdma/verbena/internal/iwarp
+            - github.com/verbena-rdma/verbena/internal/secure
             - github.com/verbena-rdma/verbena/internal/tcp # and tcpshare
             - github.com/verbena-rdma/verbena/internal/roce
             - github.com/verbena-rdma/verbena/internal/udp
@@ -150,6 +151,7 @@ linters:
             - github.com/ebitengine/purego
             - github.com/verbena-rdma/verbena/internal/provider
             - github.com/verbena-rdma/verbena/internal/hostport
+            - github.com/verbena-rdma/verbena/internal/secure
             - github.com/verbena-rdma/verbena/internal/roce/work$ # the provider contract's requests and completions
             - github.com/verbena-rdma/verbena/internal/host$
             - github.com/verbena-rdma/verbena/internal/dma

@@ -2,12 +2,14 @@ package verbena
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"log"
 	"slices"
 	"time"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/secure"
 )
 
 // A Provider is a way of doing RDMA.
@@ -61,6 +63,16 @@ type Config struct {
 	// without IPoIB, the peer must be Verbena: the two then connect their devices by
 	// way of TCP, at the address and port that is dialed.
 	Device string
+	// Key, if set, encrypts the connections, and admits only peers that have the same key. It is
+	// KeySize random bytes, and never a password: see [ReadKeyFile].
+	//
+	// With Key or TLS, the only wire is iwarp inside TLS 1.3, on the TCP port of the listener's
+	// number. No RDMA device is used, and no plain connection is made or accepted.
+	Key []byte
+	// TLS is like Key, for certificates. A listener admits anybody unless its ClientAuth asks for
+	// more. A dialer checks the host that it was given, unless ServerName is set. Verbena sets
+	// the version and NextProtos, and resumes no sessions.
+	TLS *tls.Config
 	// Wire is WireAuto if empty.
 	Wire Wire
 	// ListenTCP makes a listener with WireAuto take the TCP port of its number too. Then iWARP
@@ -119,7 +131,10 @@ type Config struct {
 }
 
 // withDefaults returns a checked copy of cfg with every default filled in.
-func (cfg Config) withDefaults() (*Config, error) {
+func (cfg Config) withDefaults(r role) (*Config, error) {
+	if err := cfg.protect(); err != nil {
+		return nil, err
+	}
 	cfg.Provider = cmp.Or(cfg.Provider, ProviderAuto)
 	if cfg.Device != "" && cfg.Provider == ProviderAuto {
 		cfg.Provider = ProviderVerbs
@@ -134,7 +149,40 @@ func (cfg Config) withDefaults() (*Config, error) {
 	}
 	var err error
 	cfg.dcqcn, err = cfg.DCQCN.resolve()
-	return &cfg, cmp.Or(cfg.check(), err)
+	return &cfg, cmp.Or(cfg.check(), cfg.checkTLS(r), err)
+}
+
+// protect turns Key into TLS, and narrows cfg to the one wire that has it.
+func (cfg *Config) protect() error {
+	switch {
+	case cfg.Key == nil && cfg.TLS == nil:
+		return nil
+	case cfg.Key != nil && cfg.TLS != nil:
+		return fmt.Errorf("%w: set Key or TLS, not both", ErrInvalid)
+	case cfg.Key != nil && len(cfg.Key) != KeySize: // an empty one must not mean no encryption
+		return fmt.Errorf("%w: Key has %d bytes, and must have %d random ones; read a key file with ReadKeyFile", ErrInvalid, len(cfg.Key), KeySize)
+	case cfg.Provider == ProviderVerbs, cfg.Device != "":
+		return fmt.Errorf("%w: an RDMA device cannot encrypt, so Key and TLS need the soft provider", ErrInvalid)
+	case cfg.Wire == WireRoCE, cfg.Wire == WireDirect:
+		return fmt.Errorf("%w: the %s wire cannot encrypt, so Key and TLS need iwarp", ErrInvalid, cfg.Wire)
+	case cfg.Key != nil:
+		cfg.TLS = secure.ForKey(cfg.Key)
+	}
+	if cmp.Or(cfg.Wire, WireAuto) == WireAuto {
+		cfg.Wire = WireIWARP
+	}
+	return nil
+}
+
+// checkTLS is the part of the checks that depends on the role.
+func (cfg Config) checkTLS(r role) error {
+	if cfg.TLS == nil {
+		return nil
+	}
+	if err := secure.Check(cfg.TLS, r == accepting); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return nil
 }
 
 func (cfg Config) check() error {
@@ -174,6 +222,7 @@ func (cfg Config) options() provider.Options {
 		MTU:          cfg.MTU,
 		PeerTimeout:  cfg.PeerTimeout,
 		Tap:          cfg.Tap,
+		TLS:          cfg.TLS,
 		Warn:         cfg.Warn,
 		NoRoCE:       cfg.NoRoCE,
 		NoIWARP:      cfg.dcqcn != provider.DefaultDCQCN,

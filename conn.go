@@ -1,6 +1,7 @@
 package verbena
 
 import (
+	"crypto/tls"
 	"net/netip"
 	"slices"
 	"sync"
@@ -66,6 +67,12 @@ type Info struct {
 
 	LocalAddr, RemoteAddr netip.AddrPort
 
+	// Encrypted says that the connection is inside TLS, by Config.Key or Config.TLS.
+	Encrypted bool
+	// TLS has the peer's certificates, and is nil unless Config.TLS is set. A listener's
+	// Setup hook has it already. Do not change it.
+	TLS *tls.ConnectionState
+
 	SendDepth, RecvDepth int
 	MaxMessage           int // bytes in one Send
 	MaxTransfer          int // bytes in one posted operation, Write or Read
@@ -86,13 +93,18 @@ type Info struct {
 	PrivateData []byte
 }
 
-// Info describes the connection. In a dialer's Setup hook, Wire, MTU, LocalAddr
+// Info describes the connection. In a dialer's Setup hook, Wire, MTU, LocalAddr, TLS
 // and what the peer can do are not settled yet.
 func (c *Conn) Info() Info {
 	c.queue.mu.Lock()
 	defer c.queue.mu.Unlock()
 	has := func(f provider.Features) bool { return c.info.Lacks&f == 0 }
+	state := c.info.TLS
+	if c.cfg.Key != nil {
+		state = nil
+	}
 	return Info{
+		Encrypted: c.cfg.TLS != nil, TLS: state,
 		Provider: Provider(c.info.Provider), Device: c.info.Device, LinkLayer: c.info.LinkLayer,
 		Wire: Wire(c.info.Wire), MTU: c.info.MTU, LocalAddr: c.info.Local, RemoteAddr: c.info.Remote,
 		SendDepth: c.cfg.SendDepth, RecvDepth: c.cfg.RecvDepth, MaxMessage: c.cfg.MaxMessage,

@@ -1,6 +1,7 @@
 package verbena
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ func (cfg Config) Dial(ctx context.Context, address string) (*Conn, error) {
 }
 
 func dial(ctx context.Context, given Config, address string) (*Conn, error) {
-	cfg, err := given.withDefaults()
+	cfg, err := given.withDefaults(dialing)
 	if err != nil {
 		return nil, err
 	}
@@ -38,10 +39,14 @@ func dial(ctx context.Context, given Config, address string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if cfg.Key == nil && cfg.TLS != nil && cfg.TLS.ServerName == "" {
+		cfg.TLS = cfg.TLS.Clone()
+		cfg.TLS.ServerName = cmp.Or(server.Host, peers[0].Addr().String())
+	}
 	var first error
 	for _, peer := range peers {
 		conn, err := dialAddr(ctx, cfg, peer)
-		if _, rejected := errors.AsType[*RejectedError](err); err == nil || rejected || ctx.Err() != nil {
+		if _, rejected := errors.AsType[*RejectedError](err); err == nil || rejected || errors.Is(err, ErrAuth) || ctx.Err() != nil {
 			return conn, err
 		}
 		if first == nil {

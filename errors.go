@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/secure"
 )
 
 // Causes, for [errors.Is]. What a device or this build cannot do is
@@ -19,6 +20,9 @@ var (
 	ErrTimeout = provider.ErrTimeout
 	// ErrAddrInUse means that another program holds a port that is needed.
 	ErrAddrInUse = provider.ErrAddrInUse
+	// ErrAuth means that one end did not accept the other's key or certificate, or that the
+	// listener has none. A dialer that has none gets a [RejectedError].
+	ErrAuth = secure.ErrAuth
 	// ErrAccess means that a one-sided operation had a wrong key, range or right.
 	// Both ends get it.
 	ErrAccess = provider.ErrAccess

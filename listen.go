@@ -40,7 +40,7 @@ func (cfg Config) Listen(address string) (*Listener, error) {
 }
 
 func listen(given Config, address string) (*Listener, error) {
-	cfg, err := given.withDefaults()
+	cfg, err := given.withDefaults(accepting)
 	if err != nil {
 		return nil, err
 	}

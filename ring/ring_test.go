@@ -267,3 +267,13 @@ func TestMisuseIsAnError(t *testing.T) {
 	wantWhole(t, second)
 	expect.Err(t, expect.ErrOf(a.Acquire(ctx)), io.EOF)
 }
+
+func TestRingWithAKey(t *testing.T) {
+	cfg := bothWays(100_000)
+	cfg.RDMA = verbena.Config{Key: make([]byte, verbena.KeySize)}
+	a, b := pair(t, cfg, cfg)
+	expect.OK(t, publish(expect.Within(t, patience), a, 0, 2))
+	if consume(t, b, 1); !a.Info().Encrypted || !b.Info().Encrypted {
+		t.Error("it is not encrypted")
+	}
+}

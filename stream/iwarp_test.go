@@ -56,7 +56,8 @@ func slowRelay(t *testing.T, to string) string {
 		}
 		defer client.Close()
 		relaying.Go(func() { _, _ = io.Copy(server, client) })
-		for buf, n := make([]byte, 4096), 0; err == nil; time.Sleep(time.Millisecond) {
+		for buf := make([]byte, 4096); err == nil; time.Sleep(time.Millisecond) {
+			var n int
 			n, err = server.Read(buf)
 			_, _ = client.Write(buf[:n])
 		}

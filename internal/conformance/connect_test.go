@@ -17,6 +17,7 @@ var describesConnection = both(func(h *half) {
 	h.want(h.cfg.Provider == verbena.ProviderAuto || info.Provider == h.cfg.Provider,
 		"asked for provider %s and got %s", h.cfg.Provider, info.Provider)
 	h.want((info.Wire != "") == (info.Provider == verbena.ProviderSoft), "wire %q on %s", info.Wire, info.Provider)
+	h.want(info.Encrypted == (h.cfg.Key != nil || h.cfg.TLS != nil), "Encrypted is %v", info.Encrypted)
 	h.want(info.Wire == "" || h.cfg.Wire == verbena.WireAuto || info.Wire == h.cfg.Wire,
 		"asked for wire %s and got %s", h.cfg.Wire, info.Wire)
 	h.want(info.Device != "" && info.LinkLayer != "", "device %q, link layer %q", info.Device, info.LinkLayer)

@@ -7,7 +7,7 @@
 //	go test -v ./internal/conformance -args -listen :7174
 //	go test -v ./internal/conformance -args -peer HOST:7174
 //
-// Both take -provider, -device and -wire, which need not be the same at the two
+// Both take -provider, -device, -wire and -key-file, which need not be the same at the two
 // ends. Choose cases at the dialer, as in
 // -run Conformance/atomics.
 //

@@ -8,12 +8,15 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/expect"
+	"github.com/verbena-rdma/verbena/internal/secure/securetest"
 )
 
 const loopbackBrief = 1500 * time.Millisecond
@@ -21,22 +24,32 @@ const loopbackBrief = 1500 * time.Millisecond
 // testOnLoopback is the suite with no second machine.
 func testOnLoopback(t *testing.T) {
 	for _, wire := range []verbena.Wire{verbena.WireAuto, verbena.WireIWARP, verbena.WireDirect, verbena.WireRoCE} {
-		t.Run(string(wire), func(t *testing.T) {
-			t.Parallel()
-			e := softEnd(wire, cases)
-			address, served := e.serveLoopback(t)
-			e.dial(t, address)
-			if err := <-served; err != nil && !t.Failed() {
-				t.Error(err)
-			}
-		})
+		t.Run(string(wire), softEnd(wire, cases).inOneProcess)
 	}
+	keyed, certified := softEnd(verbena.WireAuto, cases), softEnd(verbena.WireAuto, cases)
+	keyed.cfg.Key, certified.cfg.TLS = make([]byte, verbena.KeySize), securetest.NewAuthority(t).Config("both ends", time.Hour)
+	t.Run("key", keyed.inOneProcess)
+	t.Run("certificates", certified.inOneProcess)
 	// A process reads its environment once, so these take processes of their own.
 	t.Run("portable", func(t *testing.T) { inTwoProcesses(t, verbena.WireDirect, "VERBENA_UDP=portable") })
 	t.Run("portable-tcp", func(t *testing.T) { inTwoProcesses(t, verbena.WireIWARP, "VERBENA_TCP=portable") })
+	t.Run("portable-key", func(t *testing.T) {
+		file := filepath.Join(t.TempDir(), "key")
+		expect.OK(t, os.WriteFile(file, fmt.Appendf(nil, "%064x", 1), 0o600))
+		inTwoProcesses(t, verbena.WireIWARP, "VERBENA_TCP=portable", "-key-file", file)
+	})
 	t.Run("no-crc", func(t *testing.T) { inTwoProcesses(t, verbena.WireIWARP, "VERBENA_TCP=nocrc") })
 	t.Run("no-gso", func(t *testing.T) { inTwoProcesses(t, verbena.WireRoCE, "VERBENA_UDP=nogso") })
 	t.Run("verdicts", testVerdicts)
+}
+
+func (e end) inOneProcess(t *testing.T) {
+	t.Parallel()
+	address, served := e.serveLoopback(t)
+	e.dial(t, address)
+	if err := <-served; err != nil && !t.Failed() {
+		t.Error(err)
+	}
 }
 
 func softEnd(wire verbena.Wire, cases []testCase) end {
@@ -65,7 +78,7 @@ func (e end) serveLoopback(t *testing.T) (address string, served <-chan error) {
 	return ln.Addr().String(), result
 }
 
-func inTwoProcesses(t *testing.T, wire verbena.Wire, env string) {
+func inTwoProcesses(t *testing.T, wire verbena.Wire, env string, flags ...string) {
 	t.Parallel()
 	self, err := os.Executable()
 	if err != nil {
@@ -74,7 +87,7 @@ func inTwoProcesses(t *testing.T, wire verbena.Wire, env string) {
 	ctx, kill := context.WithCancel(t.Context())
 	defer kill()
 	command := func(args ...string) *exec.Cmd {
-		args = append(args, "-provider=soft", "-wire", string(wire), "-brief", loopbackBrief.String(), "-test.timeout=5m")
+		args = append(append(args, flags...), "-provider=soft", "-wire", string(wire), "-brief", loopbackBrief.String(), "-test.timeout=5m")
 		cmd := exec.CommandContext(ctx, self, args...)
 		cmd.Env = append(os.Environ(), env, "GORACE=atexit_sleep_ms=0")
 		return cmd

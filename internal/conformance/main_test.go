@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/expect"
 )
 
 var (
@@ -15,6 +16,7 @@ var (
 	providerFlag = flag.String("provider", "auto", "auto, soft or verbs")
 	deviceFlag   = flag.String("device", "", "the RDMA device, as DEV[:PORT]")
 	wireFlag     = flag.String("wire", "auto", "the soft provider's wire form: auto, iwarp, roce or direct")
+	keyFlag      = flag.String("key-file", "", "encrypt with the key in this `file`")
 	briefFlag    = flag.Duration("brief", 5*time.Second, "the PeerTimeout of the cases that wait for it to pass")
 )
 
@@ -38,6 +40,9 @@ func TestConformance(t *testing.T) {
 		Provider: verbena.Provider(*providerFlag), Device: *deviceFlag, Wire: verbena.Wire(*wireFlag),
 		PeerTimeout: peerTimeout,
 	}}
+	if *keyFlag != "" {
+		e.cfg.Key = expect.Value(verbena.ReadKeyFile(*keyFlag))(t)
+	}
 	switch {
 	case *listenFlag != "" && *peerFlag != "":
 		t.Fatal("give -listen on one machine and -peer on the other, not both")

@@ -205,7 +205,8 @@ func (c *Conn) place(data []byte) int {
 	p := &c.placement
 	if p.left > 0 {
 		dst := p.list.SegmentFrom(p.offset)
-		n, ok := min(len(data), len(dst), p.left), false
+		n := min(len(data), len(dst), p.left)
+		var ok bool
 		if c.cfg.CRC {
 			p.sum, ok = dma.CopyCastagnoli(p.sum, dst, data[:n])
 		} else {

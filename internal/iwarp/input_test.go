@@ -38,7 +38,7 @@ func everyKind(size int) []byte {
 		segment{op: opSendImm, word: 5, more: true, payload: pattern(5)}, segment{op: opSendImm, word: 5, offset: 5, payload: pattern(2)},
 		segment{op: opControl, word: kindWriteLength << 24, payload: words(0, 620)},
 		unfinished(write(3, pattern(18))), write(21, pattern(602)), segment{op: opImmediate, payload: words(6, 620)},
-		fetchAdd(sim.Key, 8, 1), read(sim.Key, 1, 30), ack(2, 1),
+		fetchAdd(sim.Key, 8), read(sim.Key, 1, 30), ack(2, 1),
 	)
 }
 
@@ -91,7 +91,7 @@ func TestStreamCutAtEveryBoundary(t *testing.T) {
 
 func TestDamagedFrameCompletesNothing(t *testing.T) {
 	const size = minPlacement + 1
-	for _, seg := range []segment{write(5, pattern(size)), message(pattern(size)), readResponse(pattern(size)), fetchAdd(sim.Key, 0, 1)} {
+	for _, seg := range []segment{write(5, pattern(size)), message(pattern(size)), readResponse(pattern(size)), fetchAdd(sim.Key, 0)} {
 		good := new(script).encode(seg)
 		for bit := range 8 * len(good) {
 			local := make([]byte, 2*size+16)

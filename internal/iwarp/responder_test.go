@@ -26,9 +26,9 @@ func TestWrongKeyRangeOrRightTouchesNothing(t *testing.T) {
 		"READ beyond":  {read(sim.Key, 1, memorySize), 0, invalidSource},
 		"READ huge":    {read(sim.Key, 0, 1<<32-1), 0, invalidRequest},
 		"READ right":   {read(sim.Key, 0, 8), work.RemoteRead, invalidSource},
-		"atomic key":   {fetchAdd(sim.Key+1, 0, 1), 0, invalidSource},
-		"atomic range": {fetchAdd(sim.Key, memorySize, 1), 0, invalidSource},
-		"atomic right": {fetchAdd(sim.Key, 0, 1), work.RemoteAtomic, invalidSource},
+		"atomic key":   {fetchAdd(sim.Key+1, 0), 0, invalidSource},
+		"atomic range": {fetchAdd(sim.Key, memorySize), 0, invalidSource},
+		"atomic right": {fetchAdd(sim.Key, 0), work.RemoteAtomic, invalidSource},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, page := newScript(t), make([]byte, 3*memorySize)
@@ -75,8 +75,8 @@ func TestMalformedFrames(t *testing.T) {
 		"too long":          {segment{op: opSend, msn: 1, payload: pattern(2001)}.encode(), tooLong},
 		"short READ":        {segment{op: opReadRequest, msn: 1, payload: words(1)}.encode(), invalidRequest},
 		"unfinished READ":   {changed(read(sim.Key, 0, 8), 2, 0x01), invalidRequest},
-		"masked atomic":     {changed(fetchAdd(sim.Key, 0, 1), 50, 1), invalidRequest},
-		"unknown atomic":    {changed(fetchAdd(sim.Key, 0, 1), 23, 1), invalidRequest},
+		"masked atomic":     {changed(fetchAdd(sim.Key, 0), 50, 1), invalidRequest},
+		"unknown atomic":    {changed(fetchAdd(sim.Key, 0), 23, 1), invalidRequest},
 		"unknown control":   {changed(ack(0, 0), 4, 99), unexpectedOpcode},
 		"empty Terminate":   {segment{op: opTerminate, msn: 1}.encode(), invalidRequest},
 		"gap within WRITEs": {append(unfinished(write(0, nil)).encode(), write(8, pattern(8)).encode()...), outOfBounds},
@@ -92,7 +92,7 @@ func TestMalformedFrames(t *testing.T) {
 }
 
 func TestForeignPeerMayNotUseExtensions(t *testing.T) {
-	for _, frame := range []segment{ack(0, 0), fetchAdd(sim.Key, 0, 1), {op: opSendImm}, {op: opImmediate, payload: words(1, 2)}} {
+	for _, frame := range []segment{ack(0, 0), fetchAdd(sim.Key, 0), {op: opSendImm}, {op: opImmediate, payload: words(1, 2)}} {
 		s := newScript(t, foreign)
 		s.send(frame)
 		s.wantTerminate(unexpectedOpcode)

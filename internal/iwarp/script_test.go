@@ -106,8 +106,8 @@ func readResponse(data []byte) segment {
 	return segment{op: opReadResponse, word: anySTag, payload: data}
 }
 
-func fetchAdd(key, at, value uint32) segment {
-	return segment{op: opAtomicRequest, payload: words(0, 9, key, 0, sim.Base+at, 0, value, 0, 0, 0, 0, 1<<32-1, 1<<32-1)}
+func fetchAdd(key, at uint32) segment {
+	return segment{op: opAtomicRequest, payload: words(0, 9, key, 0, sim.Base+at, 0, 1, 0, 0, 0, 0, 1<<32-1, 1<<32-1)}
 }
 
 func ack(executed, credits uint32) segment {

@@ -49,7 +49,7 @@ func TestUnmappedMemoryFailsItsOwnWork(t *testing.T) {
 }
 
 func TestUnmappedRegionRefusesThePeer(t *testing.T) {
-	for _, request := range []segment{write(0, pattern(8)), read(sim.Key, 0, 8), fetchAdd(sim.Key, 0, 1)} {
+	for _, request := range []segment{write(0, pattern(8)), read(sim.Key, 0, 8), fetchAdd(sim.Key, 0)} {
 		s := newScript(t)
 		s.Memory = unmapped(t)
 		s.send(request)

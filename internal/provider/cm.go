@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net/netip"
 	"time"
@@ -54,6 +55,7 @@ type Options struct {
 	PeerTimeout  time.Duration
 	Tap          func(ipPacket []byte) // may be nil
 	Warn         func(message string)
+	TLS          *tls.Config // only with [WireIWARP]
 
 	// These narrow and widen [WireAuto]. It also does without iWARP if MTU or Tap is set.
 	NoRoCE, NoIWARP bool
@@ -105,6 +107,7 @@ type ConnInfo struct {
 	Local, Remote netip.AddrPort
 	PrivateData   []byte // the peer's
 	Lacks         Features
+	TLS           *tls.ConnectionState // nil if it is not encrypted
 }
 
 // Features is a set of the things that an iWARP connection may lack, whatever its device can do.

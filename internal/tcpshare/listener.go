@@ -1,16 +1,18 @@
 // Package tcpshare lets the protocols of one process share a TCP port. Each is
-// known by the magic that its dialers send first.
+// known by the magic that its dialers send first, or inside TLS by its name.
 package tcpshare
 
 import (
+	"crypto/tls"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"sync"
 	"syscall"
 )
 
-// MagicSize is the length of every magic.
+// MagicSize is the most that a magic has, and the least that a dialer sends first.
 const MagicSize = 8
 
 // mu guards ports, and each port's listeners.
@@ -20,19 +22,26 @@ var (
 )
 
 type listener struct {
-	port    *port
-	magic   string
-	arrived chan net.Conn
-	closed  chan struct{}
+	port     *port
+	magic    string                // inside TLS, [secure.Magic] and the protocol's name
+	greeting func(io.Reader) error // may be nil
+	tls      *tls.Config
+	refused  func(peer net.Addr, why error)
+	arrived  chan net.Conn
+	closed   chan struct{}
 }
 
 // Listen returns a listener for the connections to addr that start with magic,
-// which they still hold when read. Port 0 picks a free port. The socket stays open
-// until its last listener is closed.
+// which they still hold when read. The longest magic that fits wins. Port 0 picks a
+// free port. The socket stays open until its last listener is closed.
 func Listen(addr netip.AddrPort, magic string) (net.Listener, error) {
-	if len(magic) != MagicSize {
-		return nil, fmt.Errorf("the magic %q is not %d bytes", magic, MagicSize)
+	if magic == "" || len(magic) > MagicSize {
+		return nil, fmt.Errorf("the magic %q is not 1 to %d bytes", magic, MagicSize)
 	}
+	return add(addr, &listener{magic: magic})
+}
+
+func add(addr netip.AddrPort, ln *listener) (net.Listener, error) {
 	mu.Lock()
 	defer mu.Unlock()
 	p := ports[addr]
@@ -43,15 +52,15 @@ func Listen(addr netip.AddrPort, magic string) (net.Listener, error) {
 		}
 		ports[p.addr] = p
 	}
-	if p.listeners[magic] != nil {
+	if p.listeners[ln.magic] != nil {
 		return nil, fmt.Errorf("listen tcp %v: %w", addr, syscall.EADDRINUSE)
 	}
-	return p.addListener(magic), nil
+	return p.addListener(ln), nil
 }
 
-func (p *port) addListener(magic string) *listener {
-	ln := &listener{port: p, magic: magic, arrived: make(chan net.Conn), closed: make(chan struct{})}
-	p.listeners[magic] = ln
+func (p *port) addListener(ln *listener) *listener {
+	ln.port, ln.arrived, ln.closed = p, make(chan net.Conn), make(chan struct{})
+	p.listeners[ln.magic] = ln
 	return ln
 }
 

@@ -89,7 +89,7 @@ func TestSilentDialersLoseTheirPlaces(t *testing.T) {
 		mu.Unlock()
 		t.Fatal(err)
 	}
-	ln := p.addListener("AAAAAAAA")
+	ln := p.addListener(&listener{magic: "AAAAAAAA"})
 	mu.Unlock()
 	defer ln.Close()
 	var last net.Conn

@@ -26,12 +26,17 @@ type Provider struct {
 	Soft  provider.Provider
 	Verbs Verbs
 
-	warnedIdle, warnedTap sync.Once
+	warnedIdle, warnedTap, warnedTLS sync.Once
 }
 
 // Resolve takes verbs when the route to peer leaves by an RDMA device.
 func (p *Provider) Resolve(ctx context.Context, peer netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {
 	ports := p.Verbs.Ports()
+	if len(ports) > 0 && opts.TLS != nil {
+		if path, err := udp.Route(peer.Addr()); err == nil {
+			p.warnOfEncryption(path.Local, opts)
+		}
+	}
 	if len(ports) == 0 || opts.Wire.SoftOnly() {
 		return p.Soft.Resolve(ctx, peer, opts)
 	}
@@ -68,6 +73,16 @@ func (p *Provider) warnOfIdleHardware(ports []ibv.Port, peer netip.Addr, opts pr
 		opts.Warn(fmt.Sprintf("using the soft provider, as the route to %v leaves by no RDMA device; "+
 			"for %v, which is active, %s", peer, idle, fix))
 	})
+}
+
+// warnOfEncryption is for an end that would otherwise have used a device at that address.
+func (p *Provider) warnOfEncryption(local netip.Addr, opts provider.Options) {
+	if served, _ := p.Verbs.Serves(local); served {
+		p.warnedTLS.Do(func() {
+			opts.Warn("the key or certificate costs the hardware path: an RDMA device cannot encrypt, so this runs on TCP; " +
+				"on a network that you trust, leave it out")
+		})
+	}
 }
 
 func (p *Provider) warnOfBlindTap(opts provider.Options) {

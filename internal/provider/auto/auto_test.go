@@ -2,6 +2,7 @@ package auto
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/netip"
@@ -133,6 +134,22 @@ func TestListen(t *testing.T) {
 				return err
 			}
 			return ln.Close()
+		})
+	}
+}
+
+func TestEncryptionSaysThatItCostsTheCard(t *testing.T) {
+	for verbs, warning := range map[*fake]string{{ports: card, serves: true}: "costs the hardware path", {ports: card}: "", {}: ""} {
+		want := outcome{used: "soft/iwarp", warning: warning}
+		check(t, "dial", *verbs, "iwarp", want, func(p *Provider, opts provider.Options) error {
+			opts.TLS = new(tls.Config)
+			_, err := p.Resolve(t.Context(), netip.MustParseAddrPort("127.0.0.1:7174"), opts)
+			return err
+		})
+		check(t, "listen", *verbs, "iwarp", want, func(p *Provider, opts provider.Options) error {
+			opts.TLS = new(tls.Config)
+			_, err := p.Listen(netip.MustParseAddrPort("[::]:7174"), opts)
+			return err
 		})
 	}
 }

@@ -12,6 +12,9 @@ import (
 
 // Listen listens on soft, and on verbs too if the machine has a device.
 func (p *Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.Listener, error) {
+	if opts.TLS != nil && !addr.Addr().IsLoopback() && len(p.Verbs.Ports()) > 0 {
+		p.warnOfEncryption(addr.Addr(), opts)
+	}
 	if addr.Addr().IsLoopback() || opts.Wire.SoftOnly() {
 		return p.Soft.Listen(addr, opts)
 	}

@@ -199,8 +199,12 @@ func (r *race) dialTCP(offer *iwarptcp.Offer) {
 			a.connected.Store(true)
 			h, err = r.provider.tcp.Request(limited, conn, request, r.opts)
 		}
-		if err != nil && limited.Err() != nil {
+		switch {
+		case err != nil && limited.Err() != nil:
 			err = r.explainSilence(a.connected.Load(), peer.Port())
+		case r.opts.TLS != nil && !a.connected.Load() && errors.Is(err, provider.ErrRefused):
+			err = fmt.Errorf("%w on TCP port %d; start the server there with a key or certificate too, as one without may take only UDP",
+				provider.ErrRefused, peer.Port())
 		}
 		select {
 		case a.result <- tcpResult{h, err}:

@@ -31,15 +31,19 @@ var (
 	pools [bits.UintSize]sync.Pool
 )
 
-// take makes b the scratch's user, with its bytes at the start.
-func (s *scratch) take(b *buffer) {
+func (s *scratch) whole() []byte {
 	if s.data == nil {
 		s.data = scratches.Get().(*[scratchSize]byte)
 	}
+	return s.data[:]
+}
+
+// take makes b the scratch's user, with its bytes at the start.
+func (s *scratch) take(b *buffer) {
 	if other := s.user; other != b && other != nil && len(other.bytes) > 0 {
 		other.moveOut()
 	}
-	n := copy(s.data[:], b.bytes)
+	n := copy(s.whole(), b.bytes)
 	b.release()
 	s.user, b.bytes = b, s.data[:n]
 }

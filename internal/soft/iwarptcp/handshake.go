@@ -12,6 +12,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/iwarp"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
+	"github.com/verbena-rdma/verbena/internal/secure"
 	"github.com/verbena-rdma/verbena/internal/soft/shard"
 	"github.com/verbena-rdma/verbena/internal/tcp"
 )
@@ -48,13 +49,16 @@ type Handshake struct {
 }
 
 func (t *Table) newHandshake(conn net.Conn, peer *iwarp.Startup, opts provider.Options, padTo int) *Handshake {
-	h := &Handshake{table: t, conn: conn, opts: opts, kernel: tcp.InfoOf(conn), peer: peer}
+	h := &Handshake{table: t, conn: conn, opts: opts, kernel: tcp.InfoOf(socketOf(conn)), peer: peer}
 	// iWARP has no RDMA MTU. Like siw, we give the one that RoCE would have on this path.
 	const tcpHeaders, ethernetSegment = 52, 1448
 	mtu := wire.FitMTU(cmp.Or(h.kernel.SegmentSize, ethernetSegment)+tcpHeaders, netip.IPv4Unspecified())
 	h.Info = provider.ConnInfo{
 		Provider: "soft", Device: "soft", LinkLayer: "Ethernet", Wire: provider.WireIWARP, MTU: max(mtu, wire.MinMTU),
 		Local: addrOf(conn.LocalAddr()), Remote: addrOf(conn.RemoteAddr()), PrivateData: pad(peer.PrivateData, padTo),
+	}
+	if inner, ok := conn.(*secure.Conn); ok {
+		h.Info.TLS = new(inner.ConnectionState())
 	}
 	if !h.toVerbena() {
 		h.Info.Lacks = provider.Atomics | provider.Immediates | provider.ConfirmsDelivery | provider.WaitsForReceiver
@@ -100,8 +104,15 @@ type Request struct {
 
 // Request sends the MPA request on conn, which it takes over, and waits for the reply.
 func (t *Table) Request(ctx context.Context, conn net.Conn, r Request, opts provider.Options) (*Handshake, error) {
+	if opts.TLS != nil {
+		inner, err := secure.Client(ctx, conn, opts.TLS, secure.IWARP)
+		if err != nil {
+			return nil, refusalUnlessAuth(err)
+		}
+		conn = inner
+	}
 	request := iwarp.Startup{
-		CRC: !t.cfg.NoCRC, Revision: mpaRevision, Enhanced: true, IRD: standardReads, ORD: askedReads,
+		CRC: t.wantsCRC(opts), Revision: mpaRevision, Enhanced: true, IRD: standardReads, ORD: askedReads,
 		Ready: iwarp.ReadyByWrite, Verbena: true, PrivateData: r.PrivateData,
 	}
 	if r.Offer != nil {
@@ -117,8 +128,10 @@ func (t *Table) Request(ctx context.Context, conn net.Conn, r Request, opts prov
 	switch port := addrOf(conn.RemoteAddr()).Port(); {
 	case !keep():
 		err = context.Cause(ctx)
-	case errors.Is(err, iwarp.ErrNotMPA), err == nil && r.Offer != nil && reply.Extension == nil:
+	case errors.Is(err, iwarp.ErrNotMPA), err == nil && (r.Offer != nil || opts.TLS != nil) && reply.Extension == nil:
 		err = fmt.Errorf("%w for iWARP: TCP port %d belongs to another protocol; check the port", provider.ErrRefused, port)
+	case err != nil && opts.TLS != nil:
+		err = refusalUnlessAuth(secure.Explain(err))
 	case err != nil:
 		err = fmt.Errorf("%w for iWARP: TCP port %d closed the connection without a reply; "+
 			"its server may be shutting down, or take only UDP", provider.ErrRefused, port)
@@ -133,6 +146,9 @@ func (t *Table) Request(ctx context.Context, conn net.Conn, r Request, opts prov
 	return nil, err
 }
 
+// wantsCRC is false inside TLS, whose tags check more.
+func (t *Table) wantsCRC(opts provider.Options) bool { return !t.cfg.NoCRC && opts.TLS == nil }
+
 // probeSize returns the padding that makes a startup frame fill a segment. A path that silently drops
 // full segments then fails the handshake, while UDP can still be tried, and not the first large message.
 func probeSize(kernel tcp.Info) int {
@@ -145,7 +161,7 @@ func probeSize(kernel tcp.Info) int {
 // reply returns the answer to the peer's request.
 func (h *Handshake) reply(privateData []byte) *iwarp.Startup {
 	r := &iwarp.Startup{
-		Reply: true, CRC: h.peer.CRC || !h.table.cfg.NoCRC, Revision: min(h.peer.Revision, mpaRevision),
+		Reply: true, CRC: h.peer.CRC || h.table.wantsCRC(h.opts), Revision: min(h.peer.Revision, mpaRevision),
 		Enhanced: h.peer.Enhanced, IRD: min(h.peer.ORD, iwarp.MaxReads), ORD: h.reads(), Ready: h.peer.Ready, PrivateData: privateData,
 	}
 	if r.Ready&iwarp.ReadyByWrite != 0 {
@@ -188,7 +204,7 @@ func (h *Handshake) Connect(core int, privateData []byte, connect func(shard.Pat
 	if h.conn == nil {
 		return nil, net.ErrClosed
 	}
-	switch conn, ok := h.conn.(*net.TCPConn); { // only a peer that we cannot ping needs TCP's keepalive
+	switch conn, ok := socketOf(h.conn).(*net.TCPConn); { // only a peer that we cannot ping needs TCP's keepalive
 	case ok && !h.toVerbena():
 		quarter := h.opts.PeerTimeout / 4
 		_ = conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: quarter, Interval: quarter, Count: 3})
@@ -215,7 +231,7 @@ func (h *Handshake) Connect(core int, privateData []byte, connect func(shard.Pat
 
 // settle sets up the socket. It returns what the ends have agreed, and a listener's reply.
 func (h *Handshake) settle(socket tcp.Socket, receives uint32, timeout time.Duration) (cfg iwarp.Config, reply []byte) {
-	cfg = iwarp.Config{Dialer: h.peer.Reply, CRC: h.peer.CRC || !h.table.cfg.NoCRC, Reads: h.reads(), Timeout: timeout}
+	cfg = iwarp.Config{Dialer: h.peer.Reply, CRC: h.peer.CRC || h.table.wantsCRC(h.opts), Reads: h.reads(), Timeout: timeout}
 	// The kernel gives up without a reset, and an idle peer would not notice for long. So it waits for
 	// our own timers, where pings let those find every silence.
 	if h.toVerbena() {

@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/iwarp"
 	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/secure"
 	"github.com/verbena-rdma/verbena/internal/tcp"
 	"github.com/verbena-rdma/verbena/internal/tcpshare"
 )
@@ -86,7 +88,10 @@ func (t *Table) ListenForOffers(addr netip.AddrPort, opts provider.Options) (*Li
 }
 
 func (t *Table) listen(addr netip.AddrPort, opts provider.Options, offersOnly bool) (*Listener, error) {
-	port, err := tcpshare.Listen(addr, iwarp.Magic)
+	port, err := tcpshare.ListenService(addr, tcpshare.Service{
+		Magic: iwarp.Magic, Protocol: secure.IWARP, Refuse: t.refuse, Refused: warnOfRefusals(opts.Warn),
+		Greeting: func(r io.Reader) error { _, err := iwarp.ReadStartup(r, false); return err },
+	}, opts.TLS)
 	if tcp.IsInUse(err) {
 		return nil, fmt.Errorf("%w: another listener has TCP port %d; stop that, or choose another port", provider.ErrAddrInUse, addr.Port())
 	} else if err != nil {
@@ -133,8 +138,8 @@ func (ln *Listener) greet(conn net.Conn) {
 		_ = conn.Close()
 		return
 	}
-	h := ln.table.newHandshake(tcpshare.Unwrap(conn), request, ln.opts, provider.MaxDialData)
-	if request.Markers {
+	h := ln.table.newHandshake(conn, request, ln.opts, provider.MaxDialData)
+	if request.Markers || ln.opts.TLS != nil && !request.Verbena { // only our own messages show that a stream was not cut
 		h.Reject(nil)
 		return
 	}

@@ -23,7 +23,7 @@ func TestOtherProtocolsEndAlone(t *testing.T) {
 	onBothPollers(t, "", func(f *fixture) {
 		f.withBystander(func() {
 			for _, greeting := range []string{
-				"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", "\x16\x03\x01\x02\x00\x01\x00\x01\xfc",
+				"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n",
 				"MPA ID Rep Frame\x40\x02\x00\x00", "MPA ID Req Frame\x40\x02\xff\xff",
 			} {
 				conn := f.dial()

@@ -33,8 +33,9 @@ type transport struct {
 
 // A streamSet is what a transport lets go of when it closes.
 type streamSet struct {
-	poller  tcp.Poller
-	in, out scratch
+	poller    tcp.Poller
+	in, out   scratch
+	plaintext scratch // for frames on their way into TLS
 
 	streams []*Stream // by their IDs in the poller; nil where free
 	freeIDs []int
@@ -219,6 +220,7 @@ func (t *transport) Expire(now mono.Time) {
 	if t.closed = t.empty(); t.closed {
 		t.in.close()
 		t.out.close()
+		t.plaintext.close()
 		t.shard.Remove(t)
 		t.streamSet = streamSet{}
 		return
