@@ -7,6 +7,7 @@ import "C"
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"time"
 	"unsafe"
@@ -39,8 +40,17 @@ func readOptions(theirs *C.verbena_options) (cfg verbena.Config, err error) {
 		return cfg, invalid("flags is %#x; use VERBENA_LISTEN_TCP and VERBENA_NO_ROCE", o.flags)
 	case o.peer_timeout_us < 0:
 		return cfg, invalid("peer_timeout_us is negative; use 0 for the default")
+	case o.key_file != nil && o.key != nil:
+		return cfg, invalid("set key_file or key, not both")
+	case o.key != nil:
+		cfg.Key = C.GoBytes(unsafe.Pointer(o.key), verbena.KeySize)
+	case o.key_file != nil:
+		if cfg.Key, err = verbena.ReadKeyFile(C.GoString(o.key_file)); err != nil {
+			return cfg, fmt.Errorf("key_file: %w", err)
+		}
 	}
 	return verbena.Config{
+		Key:          cfg.Key,
 		Provider:     verbena.Provider(C.GoString(o.provider)),
 		Device:       C.GoString(o.device),
 		Wire:         verbena.Wire(C.GoString(o.wire)),
@@ -57,6 +67,7 @@ func features(about verbena.Info) (all C.uint64_t) {
 	for feature, has := range map[C.uint64_t]bool{
 		C.VERBENA_HAS_ATOMICS: about.Atomics, C.VERBENA_HAS_IMMEDIATES: about.Immediates, C.VERBENA_HAS_READS: about.Reads,
 		C.VERBENA_CONFIRMS_DELIVERY: about.ConfirmsDelivery, C.VERBENA_WAITS_FOR_RECEIVER: about.WaitsForReceiver,
+		C.VERBENA_ENCRYPTED: about.Encrypted,
 	} {
 		if has {
 			all |= feature

@@ -34,6 +34,7 @@ var codes = []struct {
 	{io.ErrShortBuffer, C.VERBENA_ERR_TOO_LARGE},
 	{io.EOF, C.VERBENA_ERR_END},
 	{io.ErrUnexpectedEOF, C.VERBENA_ERR_PEER_LOST},
+	{verbena.ErrAuth, C.VERBENA_ERR_AUTH},
 	{verbena.ErrRefused, C.VERBENA_ERR_REFUSED},
 	{verbena.ErrTimeout, C.VERBENA_ERR_PEER_LOST},
 	// Wrapped, these mean that an operation outlasted its wait and took the connection with it.

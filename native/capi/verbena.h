@@ -64,7 +64,8 @@ enum {
 	VERBENA_ERR_NO_MEMORY = -16,      /* host memory could not be had, or locked */
 	VERBENA_ERR_NO_GPU = -17,         /* no such GPU, or no NVIDIA driver */
 	VERBENA_ERR_UNSUPPORTED = -18,    /* by the device, or by this version of the library */
-	VERBENA_ERR_FORKED = -19          /* the process was forked after its parent's first call */
+	VERBENA_ERR_FORKED = -19,         /* the process was forked after its parent's first call */
+	VERBENA_ERR_AUTH = -20            /* the keys differ, or the listener has none */
 };
 
 /* The message of this thread's latest failure, or "". It is valid until the thread's next call. */
@@ -113,8 +114,15 @@ typedef struct verbena_options {
 	uint32_t mtu;            /* 256, 512, 1024, 2048 or 4096: the most that the path carries. Keeps "auto" on UDP */
 	uint32_t traffic_class;  /* DSCP times four */
 	uint64_t flags;
+	/*
+	 * Either of these encrypts, and admits only peers with the same key. The connection is then
+	 * iwarp inside TLS 1.3, on the TCP port of the listener's number, and uses no RDMA device.
+	 */
+	const char *key_file; /* as "verbena keygen" writes */
+	const uint8_t *key;   /* VERBENA_KEY_SIZE random bytes, which are copied; never a password */
 } verbena_options;
-#define VERBENA_OPTIONS_INIT { sizeof(verbena_options), 0, 0, 0, 0, 0, 0, 0, 0 }
+#define VERBENA_KEY_SIZE 32
+#define VERBENA_OPTIONS_INIT { sizeof(verbena_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 }
 
 /* Listens at [HOST][:PORT]. The default port is 7174, and 0 picks a free one. */
 int verbena_listen(const char *address, const verbena_options *options, verbena_listener *listener);
@@ -131,7 +139,8 @@ enum {
 	/* A send or a write completes only when it has landed. Otherwise it completes when TCP has it. */
 	VERBENA_CONFIRMS_DELIVERY = 8,
 	/* A message waits for the peer to post a receive. Otherwise one that finds none ends the connection. */
-	VERBENA_WAITS_FOR_RECEIVER = 16
+	VERBENA_WAITS_FOR_RECEIVER = 16,
+	VERBENA_ENCRYPTED = 32
 };
 
 typedef struct verbena_info {

@@ -205,6 +205,29 @@ static void check_iwarp(void)
 	OK(verbena_close(listener));
 }
 
+static void check_key(void)
+{
+	verbena_options listening = VERBENA_OPTIONS_INIT, dialing = VERBENA_OPTIONS_INIT;
+	uint8_t key[VERBENA_KEY_SIZE] = { 1 }, other[VERBENA_KEY_SIZE] = { 2 };
+	verbena_handle listener, conn;
+
+	listening.key = key;
+	OK(verbena_listen(LOOPBACK, &listening, &listener));
+	verbena_info at = info_of(listener);
+	FAILS(REJECTED, "has none", verbena_dial(at.local_addr, &dialing, PATIENCE, 0, &conn));
+	dialing.key_file = "/dev/null";
+	FAILS(INVALID, "is empty", verbena_dial(at.local_addr, &dialing, PATIENCE, 0, &conn));
+	dialing.key = other;
+	FAILS(INVALID, "not both", verbena_dial(at.local_addr, &dialing, PATIENCE, 0, &conn));
+	dialing.key_file = NULL;
+	FAILS(AUTH, "different keys", verbena_dial(at.local_addr, &dialing, PATIENCE, 0, &conn));
+	dialing.key = key;
+	OK(verbena_dial(at.local_addr, &dialing, PATIENCE, 0, &conn));
+	WANT(info_of(conn).features & VERBENA_ENCRYPTED);
+	OK(verbena_close(conn));
+	OK(verbena_close(listener));
+}
+
 void check_options(void)
 {
 	struct { verbena_options known; uint64_t later; } grown = { VERBENA_OPTIONS_INIT, 0 };
@@ -213,6 +236,7 @@ void check_options(void)
 	verbena_handle listener, out;
 
 	check_iwarp();
+	check_key();
 	FAILS(INVALID, "_INIT", verbena_listen(LOOPBACK, &options, &out));
 	grown.known.struct_size = sizeof(grown);
 	grown.known.wire = "direct";

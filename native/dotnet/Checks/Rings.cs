@@ -3,8 +3,23 @@ using Verbena;
 
 static partial class Checks
 {
+    static void Keys()
+    {
+        byte[] key = System.Security.Cryptography.RandomNumberGenerator.GetBytes(32);
+        string file = Path.GetTempFileName(); // which only its owner can read
+        File.WriteAllText(file, Convert.ToHexString(key) + "\r\n");
+        using var listener = Listener.Listen(Loopback, new ConnectionOptions { KeyFile = file });
+        File.Delete(file);
+        string address = listener.LocalEndPoint.ToString();
+        Throws<ArgumentException>(() => Connection.Dial(address, new ConnectionOptions { Key = [] }));
+        Fails(ErrorCode.Auth, "different keys", () => Connection.Dial(address, new ConnectionOptions { Key = new byte[32] }));
+        using var connection = Connection.Dial(address, new ConnectionOptions { Key = key });
+        Want(connection.Info.Encrypted);
+    }
+
     public static void Misuse()
     {
+        Keys();
         var (a, b) = RingPair(Plain);
         Slot slot = a.Acquire();
         Fails(ErrorCode.TooLarge, "4097 bytes", () => slot.Publish(FrameSize + 1));

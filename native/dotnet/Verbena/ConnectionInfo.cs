@@ -5,7 +5,7 @@ namespace Verbena;
 /// <summary>Describes a connection.</summary>
 public sealed record ConnectionInfo
 {
-    private const ulong AtomicsFlag = 1, ImmediatesFlag = 2, ReadsFlag = 4, ConfirmsDeliveryFlag = 8, WaitsForReceiverFlag = 16;
+    private const ulong AtomicsFlag = 1, ImmediatesFlag = 2, ReadsFlag = 4, ConfirmsDeliveryFlag = 8, WaitsForReceiverFlag = 16, EncryptedFlag = 32;
 
     internal unsafe ConnectionInfo(Native.Info info)
     {
@@ -21,6 +21,7 @@ public sealed record ConnectionInfo
         Reads = (info.Features & ReadsFlag) != 0;
         ConfirmsDelivery = (info.Features & ConfirmsDeliveryFlag) != 0;
         WaitsForReceiver = (info.Features & WaitsForReceiverFlag) != 0;
+        Encrypted = (info.Features & EncryptedFlag) != 0;
     }
 
     /// <summary>This end's address.</summary>
@@ -47,6 +48,8 @@ public sealed record ConnectionInfo
     public bool ConfirmsDelivery { get; }
     /// <summary>Whether a message waits for the peer to post a receive. Otherwise one that finds none ends the connection.</summary>
     public bool WaitsForReceiver { get; }
+    /// <summary>Whether the connection is inside TLS, by a key.</summary>
+    public bool Encrypted { get; }
 
     internal static unsafe IPEndPoint LocalEndPointOf(Native.Info info) => IPEndPoint.Parse(Native.Text(info.LocalAddr));
 }

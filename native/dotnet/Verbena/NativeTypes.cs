@@ -15,12 +15,15 @@ internal static unsafe partial class Native
         public nuint MaxMessage;
         public uint Mtu, TrafficClass;
         public ulong Flags;
+        public nint KeyFile, Key;
 
         public readonly void Free()
         {
             Marshal.FreeCoTaskMem(Provider);
             Marshal.FreeCoTaskMem(Device);
             Marshal.FreeCoTaskMem(Wire);
+            Marshal.FreeCoTaskMem(KeyFile);
+            Marshal.FreeCoTaskMem(Key);
         }
     }
 

@@ -6,6 +6,7 @@ namespace Verbena;
 public sealed record ConnectionOptions
 {
     private const ulong ListenTcpFlag = 1, NoRoceFlag = 2;
+    private const int KeySize = 32;
 
     /// <summary>"auto", "soft" or "verbs".</summary>
     public string? Provider { get; init; }
@@ -13,6 +14,10 @@ public sealed record ConnectionOptions
     public string? Device { get; init; }
     /// <summary>The soft provider's protocol: "auto", "iwarp", "roce" or "direct".</summary>
     public string? Wire { get; init; }
+    /// <summary>A file from "verbena keygen". It encrypts the connections, and admits only peers with the same key.</summary>
+    public string? KeyFile { get; init; }
+    /// <summary>In place of <see cref="KeyFile"/>: 32 random bytes, and never a password.</summary>
+    public byte[]? Key { get; init; }
     /// <summary>A listener on the wire "auto" takes the TCP port of its number too, where any iWARP peer can reach it.</summary>
     public bool ListenTcp { get; init; }
     /// <summary>The wire "auto" leaves UDP 4791 alone, which one process per address can hold.</summary>
@@ -41,6 +46,15 @@ public sealed record ConnectionOptions
         };
         string provider = Native.CString(options.Provider ?? ""), device = Native.CString(options.Device ?? ""),
             wire = Native.CString(options.Wire ?? "");
+        string? keyFile = options.KeyFile is null ? null : Native.CString(options.KeyFile);
+        if (options.Key is { } key)
+        {
+            if (key.Length != KeySize)
+                throw new ArgumentException($"Key has {key.Length} bytes, and must have {KeySize} random ones", nameof(options));
+            native.Key = Marshal.AllocCoTaskMem(KeySize);
+            Marshal.Copy(key, 0, native.Key, KeySize);
+        }
+        native.KeyFile = Marshal.StringToCoTaskMemUTF8(keyFile);
         native.Provider = Marshal.StringToCoTaskMemUTF8(provider);
         native.Device = Marshal.StringToCoTaskMemUTF8(device);
         native.Wire = Marshal.StringToCoTaskMemUTF8(wire);

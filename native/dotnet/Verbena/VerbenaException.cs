@@ -55,4 +55,6 @@ public enum ErrorCode
     Unsupported = -18,
     /// <summary>The process was forked after its parent's first call.</summary>
     Forked = -19,
+    /// <summary>The keys differ, or the listener has none.</summary>
+    Auth = -20,
 }
