@@ -30,6 +30,7 @@ var wires = []string{"roce", "direct"}
 func allRows() []row {
 	return slices.Concat(
 		iwarpRows(loopback), iwarpRows(veth), streamRows(loopback), streamRows(veth), pathRows(),
+		keyRows(loopback), keyRows(veth),
 		bulkRows(), smallMessageRows(), hardshipRows(), copyRows(), runRows(), ringRows(), dotnetRows(),
 		guestRows(), siwRows(), diskRows(),
 	)

@@ -43,6 +43,11 @@ modprobe -a rdma_rxe rdma_ucm; rdma link add rxe0 type rxe netdev eth0`)
 	if awaitService(t, g) == first {
 		t.Error("an upgrade did not restart the service")
 	}
+	g.sh(t, `verbena keygen /tmp/lab.key; install -D -m 600 /tmp/lab.key /etc/credstore/verbena.key
+echo 'OPTIONS=--metrics 127.0.0.1:9174 --key-file /run/credentials/verbena.service/verbena.key' >/etc/default/verbena
+systemctl restart verbena`)
+	awaitService(t, g)
+	wantText(t, g.sh(t, "verbena ping -c 1 --timeout 60 --key-file /tmp/lab.key 127.0.0.1; rm /etc/credstore/verbena.key"), ", encrypted")
 	g.sh(t, "dpkg --purge verbena 2>&1")
 	if left := g.sh(t, "find /overlay/*/upper -name '*verbena*'; pgrep -a verbena || true"); left != "" {
 		t.Errorf("purging left:\n%s", left)

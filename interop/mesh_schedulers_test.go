@@ -130,7 +130,7 @@ func TestKubernetesAcceptsEveryMeshManifest(t *testing.T) {
 		"--nodes 16384 --name " + strings.Repeat("n", 50),
 		"--rails 16 --attachments",
 		"--resource nvidia.com/sriov_ib --network infra/ib",
-		"--resource none",
+		"--resource none --key-file " + newKey(t, c.Host),
 		"--nccl-tests --nodes 8",
 		"--nccl-tests --rails 2 --attachments --network rail --gpus 4 --nccl-program /opt/nccl/all_reduce_perf",
 	} {
@@ -139,7 +139,7 @@ func TestKubernetesAcceptsEveryMeshManifest(t *testing.T) {
 		all += "---\n" + manifest + meshPods(t, manifest)
 	}
 	created := c.Host.Run(t, c.Kubectl("create", "--validate=strict", "--warnings-as-errors", "-f", "-").WithStdin(all))
-	if created.ExitCode != 0 || strings.Count(created.Stdout, " created\n") != 6*3+2*3+16+2 {
+	if created.ExitCode != 0 || strings.Count(created.Stdout, " created\n") != 6*3+2*3+16+2+1 {
 		t.Fatal(created)
 	}
 

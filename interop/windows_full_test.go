@@ -34,7 +34,7 @@ func TestConformanceBetweenWindowsAndLinux(t *testing.T) {
 }
 
 // These have code for Windows, or lie on the path of a command that works there.
-const portablePackages = `. stream ring cmd/verbena internal/udp internal/tcp internal/progress internal/tcpshare
+const portablePackages = `. stream ring cmd/verbena internal/udp internal/tcp internal/progress internal/tcpshare internal/secure
 	internal/host internal/provider/auto internal/provider/soft
 	internal/soft/connect internal/soft/device internal/soft/iwarptcp internal/soft/roceudp internal/soft/shard
 	internal/app/bench internal/app/devices internal/app/doctor internal/app/doctor/peer internal/app/pcap

@@ -20,9 +20,10 @@ type Figures struct {
 
 // A Path says how a Verbena run reached its server.
 type Path struct {
-	Provider string `json:"provider"`
-	Wire     string `json:"wire"`
-	MTU      int    `json:"mtu"`
+	Provider  string `json:"provider"`
+	Wire      string `json:"wire"`
+	MTU       int    `json:"mtu"`
+	Encrypted bool   `json:"encrypted"`
 }
 
 // Verbena reads "verbena bench --json", which must hold one result.

@@ -12,16 +12,19 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"log"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/benchmarks/output"
+	"github.com/verbena-rdma/verbena/internal/secure"
 	"github.com/verbena-rdma/verbena/stream"
 )
 
@@ -30,18 +33,19 @@ const warmUp = 100 * time.Millisecond
 var (
 	listen   = flag.String("listen", "", "serve at this `address`")
 	dial     = flag.String("dial", "", "measure against the server at this `address`")
-	over     = flag.String("over", "stream", "stream or tcp")
+	over     = flag.String("over", "stream", "stream, tcp or tls")
 	workName = flag.String("work", "writes", "writes, http or connections")
 	duration = flag.Duration("duration", time.Second, "how long to measure")
 
-	config = stream.Config{RDMA: verbena.Config{Provider: verbena.ProviderSoft}}
-	wire   verbena.Wire // of the latest stream
+	config    = stream.Config{RDMA: verbena.Config{Provider: verbena.ProviderSoft}}
+	tlsConfig = secure.ForKey(make([]byte, secure.KeySize))
+	wire      verbena.Wire // of the latest stream
 )
 
 func main() {
 	flag.Parse()
 	w, known := works[*workName]
-	if !known || *over != "stream" && *over != "tcp" {
+	if !known || !slices.Contains([]string{"stream", "tcp", "tls"}, *over) {
 		log.Fatal("unknown -work or -over")
 	}
 	if *listen != "" {
@@ -58,15 +62,21 @@ func main() {
 }
 
 func newListener() (net.Listener, error) {
-	if *over == "tcp" {
+	switch *over {
+	case "tcp":
 		return net.Listen("tcp", *listen)
+	case "tls":
+		return tls.Listen("tcp", *listen, tlsConfig)
 	}
 	return config.Listen(*listen)
 }
 
 func connect() (net.Conn, error) {
-	if *over == "tcp" {
+	switch *over {
+	case "tcp":
 		return net.Dial("tcp", *dial)
+	case "tls":
+		return tls.Dial("tcp", *dial, tlsConfig)
 	}
 	c, err := config.Dial(context.Background(), *dial)
 	if err == nil {

@@ -58,6 +58,7 @@ if the evidence points to one.`,
 	}
 	flags := addBenchFlags(cmd)
 	conn := addConnFlags(cmd)
+	conn.key = addKeyFlag(cmd, "encrypt with this key, which the server has too")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if flags.compare {
 			return checkCompareArgs(cmd, args)
@@ -81,6 +82,11 @@ if the evidence points to one.`,
 		for _, name := range []string{"mtu", "dcqcn", "cc"} {
 			if conn.wire == verbena.WireIWARP && cmd.Flags().Changed(name) {
 				return usageErrorf("--%s needs a UDP wire: iwarp runs on TCP, which has no RDMA MTU and no DCQCN", name)
+			}
+		}
+		for _, name := range []string{"mtu", "dcqcn", "cc", "timeline"} {
+			if conn.key.path != "" && cmd.Flags().Changed(name) {
+				return usageErrorf("--%s needs a UDP wire, and those cannot encrypt; leave out --key-file", name)
 			}
 		}
 		return conn.withConfig(cmd, func(cfg verbena.Config) error {

@@ -117,10 +117,7 @@ func printCpSummary(w io.Writer, r cp.Result, complete bool) {
 			what += ", " + cpCount(r.Links, "link")
 		}
 	}
-	protection := "encrypted"
-	if !r.Encrypted {
-		protection = "not encrypted"
-	}
+	protection := report.DescribeProtection(r.Info.Encrypted)
 	fmt.Fprintf(w, "%s: %s in %.2f s, %s, %s",
 		what, size.Bytes(r.Moved).Rounded(), r.Elapsed.Seconds(), progress.Rate(r.Moved, r.Elapsed), protection)
 	if r.Reused > 0 {
@@ -138,18 +135,17 @@ func cpCount(n int64, noun string) string {
 
 type cpDocument struct {
 	report.Connection
-	Encrypted bool    `json:"encrypted"`
-	Files     int64   `json:"files"`
-	Folders   int64   `json:"folders"`
-	Links     int64   `json:"links"`
-	Moved     int64   `json:"moved_bytes"`
-	Reused    int64   `json:"reused_bytes"`
-	Seconds   float64 `json:"seconds"`
+	Files   int64   `json:"files"`
+	Folders int64   `json:"folders"`
+	Links   int64   `json:"links"`
+	Moved   int64   `json:"moved_bytes"`
+	Reused  int64   `json:"reused_bytes"`
+	Seconds float64 `json:"seconds"`
 }
 
 func newCpDocument(r cp.Result) cpDocument {
 	return cpDocument{
-		Connection: report.NewConnection(version(), r.Info), Encrypted: r.Encrypted,
-		Files: r.Files, Folders: r.Folders, Links: r.Links, Moved: r.Moved, Reused: r.Reused, Seconds: r.Elapsed.Seconds(),
+		Connection: report.NewConnection(version(), r.Info),
+		Files:      r.Files, Folders: r.Folders, Links: r.Links, Moved: r.Moved, Reused: r.Reused, Seconds: r.Elapsed.Seconds(),
 	}
 }

@@ -73,7 +73,7 @@ func printTarget(w io.Writer, target *nvmeof.Target) {
 	if target.Wire() == verbena.WireIWARP {
 		device = "siw if it has no iWARP device"
 	}
-	fmt.Fprintf(w, "listening on %v (provider %s%s) as %s\n", target.Addr(), target.Providers(), wire, target.NQN())
+	fmt.Fprintf(w, "listening on %v (provider %s%s, not encrypted) as %s\n", target.Addr(), target.Providers(), wire, target.NQN())
 	for i, disk := range target.Disks() {
 		info, access := disk.Info(), ""
 		if info.ReadOnly {

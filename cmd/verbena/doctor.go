@@ -263,6 +263,7 @@ WARN if it slows RDMA down, or would stop other programs.`,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print the findings as JSON")
 	conn := addConnFlags(cmd)
+	conn.key, conn.probes = addKeyFlag(cmd, "the server's key, which protects the session and not its probes"), true
 	conn.timeout = seconds(peer.DefaultTimeout)
 	cmd.Flag("timeout").DefValue = conn.timeout.String()
 
@@ -272,8 +273,22 @@ WARN if it slows RDMA down, or would stop other programs.`,
 			if err != nil {
 				return err
 			}
-			return printFindings(cmd.OutOrStdout(), findings, *asJSON)
+			return printPeerFindings(cmd.OutOrStdout(), args[0], cfg.Key != nil, finding.NewReport(findings), *asJSON)
 		})
 	}
 	return cmd
+}
+
+type peerDocument struct {
+	findingsDocument
+	Encrypted bool `json:"encrypted"` // the session
+}
+
+func printPeerFindings(w io.Writer, host string, keyed bool, found finding.Report, asJSON bool) (err error) {
+	if asJSON {
+		err = printJSON(w, peerDocument{findingsDocument{version(), found}, keyed})
+	} else {
+		_, err = fmt.Fprintf(w, "examining %s: %s\n\n%s", termtext.Escape(host), report.DescribeOrders(keyed), found.Text())
+	}
+	return cmp.Or(err, verdictError(found))
 }

@@ -57,6 +57,9 @@ type connFlags struct {
 	wire     verbena.Wire
 	timeout  seconds
 	pcap     string
+	key      *keyFlag // nil if the command takes none
+	// probes says that with a key, the other flags are about the probes of the fabric.
+	probes bool
 }
 
 func addConnFlags(cmd *cobra.Command) *connFlags {
@@ -86,8 +89,13 @@ func (f *connFlags) withConfig(cmd *cobra.Command, run func(verbena.Config) erro
 		PeerTimeout: time.Duration(f.timeout),
 		Warn:        func(message string) { warn(cmd, message) },
 	}
+	var err error
 	onDevice := f.provider == verbena.ProviderVerbs || f.device != ""
-	switch {
+	switch cfg.Key, err = f.key.read(); {
+	case err != nil:
+		return err
+	case cfg.Key != nil && !f.probes && (onDevice || f.wire == verbena.WireRoCE || f.wire == verbena.WireDirect || f.pcap != ""):
+		return usageErrorf("--key-file needs the soft provider's iwarp wire: RDMA devices, the UDP wires and --pcap cannot encrypt")
 	case cfg.PeerTimeout < minTimeout:
 		return usageErrorf("--timeout must be at least %v", minTimeout)
 	case f.device != "" && f.provider == verbena.ProviderSoft:

@@ -35,6 +35,7 @@ func newRootCommand() *cobra.Command {
 		newServeCommand(),
 		newPingCommand(),
 		newBenchCommand(),
+		newKeygenCommand(),
 		newDevicesCommand(),
 		newDoctorCommand(),
 		newSetupCommand(),

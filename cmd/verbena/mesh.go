@@ -2,10 +2,12 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
 	"github.com/verbena-rdma/verbena/internal/app/mesh/manifest"
 	"github.com/verbena-rdma/verbena/internal/app/mesh/muster"
+	"github.com/verbena-rdma/verbena/internal/app/report"
 	"github.com/verbena-rdma/verbena/internal/app/termtext"
 	"github.com/verbena-rdma/verbena/internal/host"
 )
@@ -47,9 +50,11 @@ on every active port, in rounds of disjoint pairs. Whatever looks bad is measure
 again alone before it is named. The exit status is 1 if a finding is a failure.
 
 Start one process on each node, with srun or as a Kubernetes indexed Job, and rank
-0 prints the result. Or name nodes where 'verbena serve --token' runs with --hosts.`,
+0 prints the result. Or with --hosts name nodes where 'verbena serve' runs, with a
+key or a token.`,
 		Example: `  srun -N 16 verbena mesh --html mesh.html
   verbena mesh --hosts pc1,pc2,gpu[01-16] --token "$(cat token)"
+  verbena mesh --hosts pc1,pc2 --key-file lab.key
   verbena mesh --rank 3 --nodes 8 --coordinator gpu01
   verbena mesh manifest --nodes 16 --image registry.example.com/verbena | kubectl create -f -`,
 		Args:              cobra.NoArgs,
@@ -60,6 +65,7 @@ Start one process on each node, with srun or as a Kubernetes indexed Job, and ra
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.hosts, "hosts", nil, "measure the running servers in this `LIST` of HOST[:PORT]; ranges such as gpu[01-16] work")
 	token := addTokenFlag(cmd, "the `SECRET` that all nodes share")
+	key := addKeyFlag(cmd, "the key that all nodes share, which protects the orders and not the probes")
 	flags.StringVar(&f.given.Coordinator, "coordinator", "", "meet at `HOST[:PORT]`, where rank 0 runs; a second one, after a comma, is rank 1")
 	flags.IntVar(&f.given.Rank, "rank", 0, "be rank `N`, counting from 0 (default: from the scheduler)")
 	flags.IntVar(&f.given.Size, "nodes", 0, "expect `N` ranks (default: from the scheduler)")
@@ -80,6 +86,9 @@ Start one process on each node, with srun or as a Kubernetes indexed Job, and ra
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if f.Token, err = token(); err != nil {
+			return err
+		}
+		if f.Key, err = key.read(); err != nil {
 			return err
 		}
 		if err := f.check(cmd); err != nil {
@@ -128,8 +137,8 @@ func (f *meshFlags) run(cmd *cobra.Command) (*mesh.Result, error) {
 			return nil, usageErrorf("--hosts: %w", err)
 		case len(hosts) < 2:
 			return nil, usageErrorf("--hosts must name at least two; for one, use 'verbena bench HOST'")
-		case f.Token == "":
-			return nil, usageErrorf("--hosts needs the --token that the servers were started with, or VERBENA_TOKEN")
+		case f.Token == "" && f.Key == nil:
+			return nil, usageErrorf("--hosts needs the --token that the servers were started with, or VERBENA_TOKEN, or their --key-file")
 		default:
 			return muster.Servers(cmd.Context(), hosts, f.Options)
 		}
@@ -147,7 +156,7 @@ func (f *meshFlags) print(w io.Writer, result *mesh.Result) error {
 	if f.json {
 		return printJSON(w, result.Document(version()))
 	}
-	fmt.Fprintln(w, result.Headline())
+	fmt.Fprintf(w, "%s; %s\n", result.Headline(), report.DescribeOrders(result.Protected()))
 	for _, rail := range result.Rails {
 		result.Section(rail, meshRows).Print(w)
 	}
@@ -189,6 +198,7 @@ then one with nccl-tests, Open MPI and sshd.`,
 	flags.StringVar(&job.Program, "nccl-program", "", "the `PATH` of all_reduce_perf, if it is not on the search path")
 	flags.IntVar(&job.GPUs, "gpus", 0, "ask for `N` GPUs on each node (default: none, or 8 for nccl-tests)")
 
+	key := addKeyFlag(cmd, "protect the orders with this key: Kubernetes gets it as a Secret, which is printed,\nand Slurm's nodes read it at the same path")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
 			return usageErrorf("unexpected %q; flags for mesh go after --", args[0])
@@ -199,6 +209,12 @@ then one with nccl-tests, Open MPI and sshd.`,
 		}
 		if job.Args = args; opts.SoftWire() { // or the job's own --provider verbs would contradict it
 			job.Args = append(job.Args, "--provider", "soft")
+		}
+		if job.Key, err = key.read(); err != nil {
+			return err
+		}
+		if job.KeyFile, err = filepath.Abs(key.path); err != nil {
+			return err
 		}
 		text, err := job.Text()
 		if err != nil {
@@ -225,6 +241,9 @@ func checkMeshArgs(args []string) (mesh.Options, error) {
 	}
 	if rest := cmd.Flags().Args(); len(rest) > 0 {
 		return mesh.Options{}, fmt.Errorf("%q is no flag of mesh", rest[0])
+	}
+	if cmd.Flags().Changed("key-file") {
+		return mesh.Options{}, errors.New("give --key-file before the --")
 	}
 	for _, name := range []string{"hosts", "rank", "nodes", "coordinator", "token"} {
 		if cmd.Flags().Changed(name) {

@@ -28,8 +28,8 @@ func (c *checkedWriter) Write(p []byte) (n int, _ error) {
 
 // printConnection prints a command's first line: whom it reached, and how.
 func printConnection(w io.Writer, info verbena.Info) {
-	fmt.Fprintf(w, "connected to %s: provider %s, device %s, %s\n",
-		info.RemoteAddr, info.Provider, termtext.Escape(info.Device), report.DescribeWire(info))
+	fmt.Fprintf(w, "connected to %s: provider %s, device %s, %s, %s\n",
+		info.RemoteAddr, info.Provider, termtext.Escape(info.Device), report.DescribeWire(info), report.DescribeProtection(info.Encrypted))
 }
 
 func warn(cmd *cobra.Command, message string) {

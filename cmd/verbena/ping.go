@@ -25,6 +25,7 @@ every byte is compared. With the messages between, that takes four round trips,
 so use 'verbena bench --mode lat' to measure latency.`,
 		Example: `  verbena ping pc2
   verbena ping -c 3 -s 60000 192.168.1.20:9000
+  verbena ping pc2 --key-file lab.key
   verbena ping -c 1 --pcap ping.pcap fd00::2`,
 		Args:              oneHost,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -36,6 +37,7 @@ so use 'verbena bench --mode lat' to measure latency.`,
 	flags.VarP(&interval, "interval", "i", "time between pings; a bare number is seconds")
 	asJSON := flags.Bool("json", false, "print only a summary, as JSON")
 	conn := addConnFlags(cmd)
+	conn.key = addKeyFlag(cmd, "encrypt with this key, which the server has too")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *count < 0 {

@@ -24,6 +24,7 @@ var documents = map[string]string{
 	"main.cpDocument":       "cp",
 	"devices.Document":      "devices",
 	"main.findingsDocument": "doctor",
+	"main.peerDocument":     "doctor peer",
 	"main.adviceDocument":   "doctor-env",
 	"lab.Result":            "lab",
 	"mesh.Document":         "mesh",

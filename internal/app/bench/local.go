@@ -35,13 +35,16 @@ type LocalServer struct {
 	stderr headWriter
 }
 
-// StartLocalServer starts a server for a run, with cfg's provider, device, wire form and peer timeout.
+// StartLocalServer starts a server for a run, with cfg's provider, device, wire form, key and peer timeout.
 func StartLocalServer(ctx context.Context, cfg verbena.Config, opts Options) (*LocalServer, error) {
 	args := localArgs(cfg)
+	if cfg.Key != nil { // its file may have been a pipe, which cannot be read again
+		args = append(args, "--key-on-stdin")
+	}
 	if opts.RemoteGPU != nil {
 		args = append(args, "--allow-gpu")
 	}
-	s, err := startLocalServer(ctx, args)
+	s, err := startLocalServer(ctx, args, cfg.Key)
 	if err != nil {
 		return nil, fmt.Errorf("start a local server: %w", err)
 	}
@@ -49,14 +52,14 @@ func StartLocalServer(ctx context.Context, cfg verbena.Config, opts Options) (*L
 	return s, nil
 }
 
-func startLocalServer(ctx context.Context, args []string) (*LocalServer, error) {
+func startLocalServer(ctx context.Context, args []string, key []byte) (*LocalServer, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	running, quit := context.WithCancel(context.Background())
 	s := &LocalServer{cmd: exec.CommandContext(running, program, args...), quit: quit}
-	stdout, err := s.start()
+	stdout, err := s.start(key)
 	if err != nil {
 		quit()
 		return nil, err
@@ -95,7 +98,7 @@ func localArgs(cfg verbena.Config) []string {
 	}
 }
 
-func (s *LocalServer) start() (stdout io.Reader, err error) {
+func (s *LocalServer) start(key []byte) (stdout io.Reader, err error) {
 	stdin, err := s.cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -106,7 +109,10 @@ func (s *LocalServer) start() (stdout io.Reader, err error) {
 	s.cmd.Stderr = &s.stderr
 	s.cmd.Cancel, s.cmd.WaitDelay = stdin.Close, localExitTime // ask first, then kill
 	shieldFromInterrupt(s.cmd)
-	return stdout, s.cmd.Start()
+	if err = s.cmd.Start(); err == nil && key != nil {
+		_, _ = stdin.Write(key) // if it has died, its output says why
+	}
+	return stdout, err
 }
 
 // Close ends the server, and waits until it has gone.

@@ -16,6 +16,8 @@ const (
 	// TCPMagic starts a request, so that other protocols can share the port.
 	TCPMagic   = "\x89VRBTCPB"
 	tcpVersion = 1
+	// TLSProtocol is the same inside TLS, for ends that have a key.
+	TLSProtocol = "verbena-bench"
 
 	tcpSilent, tcpConfirm, tcpEcho = 0, 1, 2
 )

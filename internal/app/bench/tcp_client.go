@@ -14,6 +14,7 @@ import (
 
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/secure"
 )
 
 // tcpDialTime is enough for a host that has just answered RDMA, and for two lost SYNs.
@@ -47,15 +48,20 @@ func (c *Client) measureStream(ctx context.Context, server netip.AddrPort, resul
 	if err != nil {
 		return fmt.Errorf("%w; let TCP %d through the firewall, and see whether the server warned that it lacks the port", err, server.Port())
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	raw := conn
+	defer raw.Close()
+	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
+	_ = raw.SetDeadline(time.Now().Add(peerTimeout(c.Config)))
+	if conn, err = secure.WithKey(ctx, raw, c.Config.Key, TLSProtocol); err != nil {
+		return err
+	}
 
 	s := tcpStream{conn: &patientConn{Conn: conn, patience: peerTimeout(c.Config)}, iters: c.Options.Iters}
 	err = s.measure(result, c.Options.duration())
 	switch {
 	case err == nil:
 		// Wait for the server to hang up, or the next stream may find it at a limit.
-		_ = conn.(*net.TCPConn).CloseWrite()
+		_ = conn.(interface{ CloseWrite() error }).CloseWrite()
 		_, _ = s.conn.Read(s.message)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("TCP port %d was silent for %v; see whether another program or a firewall has it", server.Port(), peerTimeout(c.Config))

@@ -10,12 +10,13 @@ import (
 
 // A Document is a result as JSON. A figure that was not measured is null, as is the error of what worked.
 type Document struct {
-	Version  string          `json:"version"`
-	Verdict  finding.Verdict `json:"verdict"`
-	Findings []Finding       `json:"findings"`
-	Rounds   int             `json:"rounds"`
-	Nodes    []string        `json:"nodes"`
-	Rails    []railDocument  `json:"rails"`
+	Version   string          `json:"version"`
+	Verdict   finding.Verdict `json:"verdict"`
+	Findings  []Finding       `json:"findings"`
+	Encrypted bool            `json:"encrypted"` // the orders
+	Rounds    int             `json:"rounds"`
+	Nodes     []string        `json:"nodes"`
+	Rails     []railDocument  `json:"rails"`
 }
 
 type railDocument struct {
@@ -47,7 +48,7 @@ type incastDocument struct {
 
 // Document returns the result for a program of that version to print.
 func (res *Result) Document(version string) Document {
-	d := Document{Version: version, Verdict: res.Report().Verdict, Findings: res.Findings, Rounds: res.Rounds, Rails: []railDocument{}}
+	d := Document{Version: version, Verdict: res.Report().Verdict, Findings: res.Findings, Rounds: res.Rounds, Encrypted: res.Protected(), Rails: []railDocument{}}
 	for _, node := range res.Nodes {
 		d.Nodes = append(d.Nodes, node.Name)
 	}

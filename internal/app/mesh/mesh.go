@@ -40,6 +40,7 @@ type Options struct {
 	// slow. Zero takes the default for each rail.
 	Threshold float64
 	MinGbps   float64
+	Protected bool   // a key or a token protects the orders
 	Seed      uint64 // of the order of pairs
 	// Progress gets lines for the user, whose text may come from peers.
 	Progress func(line string)

@@ -138,3 +138,6 @@ func worst(tallies []tally, marks map[int][]string, n int) []tally {
 	slices.SortStableFunc(tallies, func(a, b tally) int { return cmp.Compare(speed[a.node], speed[b.node]) })
 	return tallies[:n]
 }
+
+// Protected reports whether a key or a token protected the orders. Nothing protects the probes.
+func (res *Result) Protected() bool { return res.opts.Protected }

@@ -15,13 +15,14 @@ type Connection struct {
 	LinkLayer string           `json:"link_layer"`
 	Wire      *verbena.Wire    `json:"wire"` // only the soft provider has one
 	MTU       int              `json:"mtu"`
+	Encrypted bool             `json:"encrypted"`
 }
 
 // NewConnection takes the version of the program.
 func NewConnection(version string, info verbena.Info) Connection {
 	c := Connection{
 		Version: version, Peer: info.RemoteAddr.String(), Provider: info.Provider,
-		Device: info.Device, LinkLayer: info.LinkLayer, MTU: info.MTU,
+		Device: info.Device, LinkLayer: info.LinkLayer, MTU: info.MTU, Encrypted: info.Encrypted,
 	}
 	if info.Wire != "" {
 		c.Wire = &info.Wire
@@ -44,4 +45,20 @@ func (c Connection) DescribeWire() string {
 		return "wire iwarp"
 	}
 	return fmt.Sprintf("wire %s, MTU %d", *c.Wire, c.MTU)
+}
+
+// DescribeProtection is how the first line of each command says whether its connections are protected.
+func DescribeProtection(encrypted bool) string {
+	if encrypted {
+		return "encrypted"
+	}
+	return "not encrypted"
+}
+
+// DescribeOrders is the same for a command that tests the fabric, where a key protects only the orders.
+func DescribeOrders(keyed bool) string {
+	if keyed {
+		return "orders encrypted, probes not encrypted"
+	}
+	return DescribeProtection(false)
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/app/doctor/peer"
+	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
 	"github.com/verbena-rdma/verbena/internal/app/report"
 )
 
@@ -40,6 +42,9 @@ func (s *Server) admit(conn *verbena.Conn) (*client, error) {
 	info := conn.Info()
 	if err := s.admits(info.RemoteAddr.Addr()); err != nil {
 		return nil, err
+	}
+	if s.key != nil && !info.Encrypted && !peer.ClaimsTrip(info.PrivateData) && !agent.Claims(info.PrivateData) { // which need tickets
+		return nil, refusef("this server needs its key; give that with --key-file")
 	}
 	i := slices.IndexFunc(s.protocols, func(p protocol) bool { return p.claims(info.PrivateData) })
 	if i < 0 {
@@ -94,7 +99,10 @@ func describePath(info verbena.Info) string {
 	if info.Provider == verbena.ProviderVerbs {
 		path += ", " + info.Device
 	}
-	return path + ", " + report.DescribeWire(info)
+	if path += ", " + report.DescribeWire(info); info.Encrypted {
+		path += ", encrypted"
+	}
+	return path
 }
 
 func describeEnd(err error) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/doctor/peer"
 	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
 	"github.com/verbena-rdma/verbena/internal/app/rping"
+	"github.com/verbena-rdma/verbena/internal/secure"
 )
 
 // A protocol is one kind of client, known by its private data.
@@ -32,6 +33,7 @@ func (s *Server) rdmaProtocols() []protocol {
 // A tcpProtocol is one kind of client on TCP, known by its first bytes.
 type tcpProtocol struct {
 	name, magic string
+	inTLS       secure.Protocol
 	accept      func(ctx context.Context, conn net.Conn, reserve func(bytes int64) error) (run func() error, err error)
 	refuse      func(conn net.Conn, reason string)
 }
@@ -47,9 +49,9 @@ func (s *Server) tcpProtocols() []tcpProtocol {
 		return s.mesh.AcceptTCP(ctx, conn, s.token)
 	}
 	return []tcpProtocol{
-		{"bench", bench.TCPMagic, acceptBench, bench.RefuseTCP},
-		{"doctor", peer.Magic, s.doctor.AcceptTCP, peer.RefuseTCP},
-		{"mesh", agent.LeaderMagic, acceptMesh, agent.Refuse},
+		{"bench", bench.TCPMagic, bench.TLSProtocol, acceptBench, bench.RefuseTCP},
+		{"doctor", peer.Magic, peer.TLSProtocol, s.doctor.AcceptTCP, peer.RefuseTCP},
+		{"mesh", agent.LeaderMagic, agent.LeaderProtocol, acceptMesh, agent.Refuse},
 	}
 }
 

@@ -23,7 +23,7 @@ import (
 
 // Options say whom a server serves, and how much.
 type Options struct {
-	// Allow is served as well as loopback, private and on-link addresses.
+	// Allow is served as well as loopback, private and on-link addresses. With a key, every address is.
 	Allow  cidr.List
 	Limits Limits
 	// AllowGPU lets clients of bench open this machine's GPUs.
@@ -40,9 +40,11 @@ type Options struct {
 // A Server serves many clients at once.
 type Server struct {
 	cfg       verbena.Config
+	key       []byte // may be nil
 	listener  *verbena.Listener
-	tcp       []tcpListener // none if the port could not be had
-	scrapers  net.Listener  // nil without metrics
+	probes    *verbena.Listener // with a key: for the plain connections that its holders order; may be nil
+	tcp       []tcpListener     // none if the port could not be had
+	scrapers  net.Listener      // nil without metrics
 	bench     bench.Server
 	doctor    peer.Responder
 	mesh      agent.Agent
@@ -103,8 +105,13 @@ func (s *Server) listen(cfg verbena.Config, address string) (err error) {
 	s.warnings = termtext.NewThrottle("warnings", cfg.Warn)
 	cfg.Warn, cfg.Setup = s.warnings.Print, s.setup
 	cfg.SendDepth, cfg.RecvDepth = sendDepth, recvDepth
+	s.key, cfg.Key = cfg.Key, nil
 	s.cfg = cfg
 	s.doctor.Machine, s.doctor.Device = host.Live(), cfg.Device
+	s.mesh.Config, s.mesh.Machine = cfg, host.Live()
+	if s.key != nil {
+		return s.listenWithKey(address)
+	}
 
 	// Only this listener takes the TCP port, and not those that the services make from cfg.
 	// If the port is taken, its warning becomes part of ours. TestTakenTCPPortSpoilsOnlyTheBaseline
@@ -118,15 +125,11 @@ func (s *Server) listen(cfg verbena.Config, address string) (err error) {
 			cfg.Warn(message)
 		}
 	}
-	const triesForAnyPort = 8 // one that is free for RDMA may be taken for TCP
 	for tries := 1; ; tries++ {
 		if s.listener, err = own.Listen(address); err != nil {
 			return err
 		}
-		s.mesh.Config, s.mesh.Machine, s.mesh.Addr = cfg, host.Live(), s.Addr()
-		if slices.Contains(s.listener.Providers(), verbena.ProviderVerbs) {
-			s.doctor.ListensOnDevices()
-		}
+		s.takeProbesOn(s.listener)
 		if err = s.listenTCP(); err == nil {
 			return nil
 		}
@@ -136,6 +139,15 @@ func (s *Server) listen(cfg verbena.Config, address string) (err error) {
 			return nil
 		}
 		_ = s.listener.Close()
+	}
+}
+
+// triesForAnyPort allows for a port that is free for one of UDP and TCP, and taken for the other.
+const triesForAnyPort = 8
+
+func (s *Server) takeProbesOn(ln *verbena.Listener) {
+	if s.mesh.Addr = ln.Addr(); slices.Contains(ln.Providers(), verbena.ProviderVerbs) {
+		s.doctor.ListensOnDevices()
 	}
 }
 
@@ -161,7 +173,13 @@ func (s *Server) Serve(ctx context.Context) error {
 	if s.scrapers != nil {
 		s.clients.Go(func() { s.serveMetrics(serving) })
 	}
-	err := s.startClients(serving)
+	if s.probes != nil {
+		s.clients.Go(func() {
+			defer s.probes.Close()
+			_ = startClients(serving, s.probes)
+		})
+	}
+	err := startClients(serving, s.listener)
 	stop()
 	_ = s.listener.Close()
 	s.closeTCP()
@@ -175,9 +193,9 @@ func (s *Server) Serve(ctx context.Context) error {
 	return err
 }
 
-func (s *Server) startClients(ctx context.Context) error {
+func startClients(ctx context.Context, ln *verbena.Listener) error {
 	for {
-		conn, err := s.listener.Accept(ctx)
+		conn, err := ln.Accept(ctx)
 		if err != nil {
 			return err
 		}

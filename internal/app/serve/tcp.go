@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/verbena-rdma/verbena/internal/secure"
 	"github.com/verbena-rdma/verbena/internal/tcpshare"
 )
 
@@ -15,8 +16,12 @@ const maxTCPRefusals = 64
 
 // listenTCP takes the server's port number for all TCP protocols, or for none.
 func (s *Server) listenTCP() error {
+	keyed := secure.ForKey(s.key)
 	for _, p := range s.tcpProtocols() {
-		ln, err := tcpshare.Listen(s.Addr(), p.magic)
+		ln, err := tcpshare.ListenService(s.Addr(), tcpshare.Service{
+			Magic: p.magic, Protocol: p.inTLS, Refuse: p.refuse,
+			Refused: func(peer net.Addr, why error) { s.noteTCPRefusal(peer, why.Error()) },
+		}, keyed)
 		if err != nil {
 			s.closeTCP()
 			s.tcp = nil
@@ -83,9 +88,13 @@ func (s *Server) attendTCP(ctx context.Context, p tcpProtocol, conn net.Conn) er
 	return nil
 }
 
-func (s *Server) refuseTCP(p tcpProtocol, conn net.Conn, reason string) {
+func (s *Server) noteTCPRefusal(peer net.Addr, reason string) {
 	s.refused.Add(1)
-	s.refusals.Print(fmt.Sprintf("%s refused on TCP: %s", conn.RemoteAddr(), reason))
+	s.refusals.Print(fmt.Sprintf("%s refused on TCP: %s", peer, reason))
+}
+
+func (s *Server) refuseTCP(p tcpProtocol, conn net.Conn, reason string) {
+	s.noteTCPRefusal(conn.RemoteAddr(), reason)
 	if s.refusingTCP.Add(1) <= maxTCPRefusals {
 		p.refuse(conn, reason)
 	}

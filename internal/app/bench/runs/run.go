@@ -106,6 +106,9 @@ func (r *Run) headlines() map[measurement]float64 {
 func (r *Run) describe() string {
 	text := fmt.Sprintf("%s: provider %s, device %s, %s", r.Peer, r.Provider, r.Device, cmp.Or(r.LinkLayer, "unknown link"))
 	text += ", " + r.DescribeWire()
+	if r.Encrypted {
+		text += ", encrypted"
+	}
 	if r.Connections > 1 {
 		text += fmt.Sprintf(", %d connections", r.Connections)
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/secure"
 	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
@@ -22,6 +23,9 @@ const (
 	describeTime = 20 * time.Second
 	// closedPort is traceroute's first, on which nothing listens by convention.
 	closedPort = 33434
+
+	// TLSProtocol is a session inside TLS, for ends that have a key.
+	TLSProtocol = "verbena-doctor"
 )
 
 // connect returns a channel to the server, or nil. x.contact says what went wrong.
@@ -35,17 +39,19 @@ func (x *examination) connect(ctx context.Context) channel {
 	objection := udp.KnockFirst(knocking, first)
 	knocks.Go(func() { knockErr = objection() })
 
-	c, err := x.connectTCP(ctx)
+	conn, err := x.connectTCP(ctx)
 	if err == nil {
-		return c
+		return x.openSession(ctx, conn)
 	}
 	x.contact.tcpErr = err
 	defer time.AfterFunc(objectionTime, stop).Stop()
 	knocks.Go(func() {
 		x.contact.alive = errors.Is(udp.Knock(knocking, netip.AddrPortFrom(first.Addr(), closedPort), 0), udp.ErrRefused)
 	})
-	if c = x.connectDirect(ctx); c != nil || x.contact.refusal != "" {
-		return c
+	if x.key == nil {
+		if c := x.connectDirect(ctx); c != nil || x.contact.refusal != "" {
+			return c
+		}
 	}
 	if knocks.Wait(); !errors.Is(knockErr, context.Canceled) {
 		x.contact.knockErr = knockErr
@@ -53,15 +59,30 @@ func (x *examination) connect(ctx context.Context) channel {
 	return nil
 }
 
-func (x *examination) connectTCP(ctx context.Context) (channel, error) {
+func (x *examination) connectTCP(ctx context.Context) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: x.cfg.PeerTimeout}
 	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(x.name, strconv.Itoa(int(x.remote.Port()))))
 	if err != nil {
 		return nil, err
 	}
 	x.local, x.remote = addrOf(conn.LocalAddr()).Addr(), addrOf(conn.RemoteAddr())
-	_, _ = io.WriteString(conn, Magic) // the hello fails if this did
-	return tcpChannel{conn}, nil
+	return conn, nil
+}
+
+func (x *examination) openSession(ctx context.Context, conn net.Conn) channel {
+	ctx, cancel := context.WithTimeoutCause(ctx, x.cfg.PeerTimeout, fmt.Errorf("no answer within %v", x.cfg.PeerTimeout))
+	defer cancel()
+	conn, err := secure.WithKey(ctx, conn, x.key, TLSProtocol)
+	switch {
+	case errors.Is(err, secure.ErrAuth):
+		x.contact.keyErr = err
+	case err != nil:
+		x.contact.helloErr = err
+	default:
+		_, _ = io.WriteString(conn, Magic) // the hello fails if this did
+		return tcpChannel{conn}
+	}
+	return nil
 }
 
 func (x *examination) connectDirect(ctx context.Context) channel {

@@ -22,6 +22,7 @@ const DefaultTimeout = 5 * time.Second
 
 // Diagnose examines the way from machine to the server at HOST[:PORT], for
 // connections made with cfg. It returns findings with causes before their effects.
+// cfg's Key protects the session, and not its probes, which are there to test the fabric.
 // An error means a wrong address, or that ctx ended.
 func Diagnose(ctx context.Context, cfg verbena.Config, machine host.Machine, address string) ([]finding.Finding, error) {
 	server, err := hostport.Parse(address, verbena.DefaultPort)
@@ -33,6 +34,7 @@ func Diagnose(ctx context.Context, cfg verbena.Config, machine host.Machine, add
 	}
 	cfg.PeerTimeout = cmp.Or(cfg.PeerTimeout, DefaultTimeout)
 	x := &examination{cfg: cfg, machine: machine}
+	x.key, x.cfg.Key = cfg.Key, nil
 	x.name, x.wire, x.named, x.here.System = server.Host, cmp.Or(cfg.Wire, verbena.WireAuto), cfg.Device != "", runtime.GOOS
 	if err := cmp.Or(x.run(ctx, server), ctx.Err()); err != nil {
 		return nil, err
@@ -43,7 +45,7 @@ func Diagnose(ctx context.Context, cfg verbena.Config, machine host.Machine, add
 // An examination makes an observation.
 type examination struct {
 	observation
-	cfg     verbena.Config
+	cfg     verbena.Config // of the round trips
 	machine host.Machine
 }
 
@@ -86,7 +88,8 @@ func (x *examination) run(ctx context.Context, address hostport.Address) error {
 			return err
 		}
 	}
-	if x.trips[asConfigured] == nil && x.contact.refusal == "" && !x.contact.unreachable() {
+	// A server with a key takes only the round trips of a session.
+	if x.trips[asConfigured] == nil && x.key == nil && x.contact.refusal == "" && !x.contact.unreachable() {
 		x.trips[asConfigured] = x.roundTrip(ctx, x.cfg, nil)
 	}
 	return nil

@@ -16,6 +16,9 @@ import (
 func (v *verdicts) judgeContact() {
 	c, port := v.contact, v.remote.Port()
 	start := []string{fmt.Sprintf("On %s:", v.name), "$ verbena serve"}
+	if v.key != nil {
+		start[1] += " --key-file FILE"
+	}
 	if port != verbena.DefaultPort {
 		start[1] += fmt.Sprintf(" --listen :%d", port)
 	}
@@ -30,6 +33,9 @@ func (v *verdicts) judgeContact() {
 			v.here.listAddresses(), "$ verbena doctor")
 	case c.unreachable():
 		v.judgeUnreachable()
+	case c.keyErr != nil:
+		v.found.Add(finding.Fail, code.Refused, v.name, fmt.Sprintf("Something listens on TCP %d, but %v.", port, c.keyErr),
+			fmt.Sprintf("Check the --key-file of 'verbena serve' on %s.", v.name))
 	case c.refusal != "":
 		v.addRefusal(c.refusal)
 	case c.helloErr != nil:
@@ -81,6 +87,9 @@ func (v *verdicts) judgeSilence() {
 	c, port := v.contact, v.remote.Port()
 	ports := []firewall.Port{firewall.TCP(port), firewall.UDP(port), firewall.RoCE}
 	subject := fmt.Sprintf("TCP and UDP %d to %s", port, v.name)
+	if v.key != nil { // its session needs TCP, so UDP was not dialed
+		ports, subject = ports[:1], fmt.Sprintf("TCP %d to %s", port, v.name)
+	}
 	switch {
 	case errors.Is(c.knockErr, udp.ErrBlocked):
 		v.found.Add(finding.Fail, code.Firewall, subject, "This machine's own firewall does not let the packets out.", v.near().letOut(ports...)...)

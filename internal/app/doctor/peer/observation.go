@@ -13,7 +13,8 @@ type observation struct {
 	local  netip.Addr
 	remote netip.AddrPort
 	wire   verbena.Wire
-	named  bool // the user named a device
+	named  bool   // the user named a device
+	key    []byte // of the session; may be nil
 
 	lookUpErr, routeErr error
 	contact             contact
@@ -35,6 +36,7 @@ type observation struct {
 type contact struct {
 	tcpErr   error // from connecting
 	helloErr error // from what answered on TCP
+	keyErr   error // from the TLS handshake
 	knockErr error // the network's objection to a datagram for the server's port
 	alive    bool  // the host refused a datagram for a closed port
 	refusal  string

@@ -20,7 +20,9 @@ import (
 const (
 	maxSessions = 32
 	sessionTime = 2 * time.Minute
-	helloTime   = 10 * time.Second
+	// maxTrips is twice what a session needs. Anybody who sees its packets has its token.
+	maxTrips  = 10
+	helloTime = 10 * time.Second
 	// sessionMemory is the receive buffers of a spare socket.
 	sessionMemory = 512 << 10
 )
@@ -37,10 +39,20 @@ type Responder struct {
 	Machine host.Machine
 	// Device is the only one that the server uses, if it names one.
 	Device string
+	// OnlySessions refuses a round trip that no session has ordered.
+	OnlySessions bool
 
 	mu       sync.Mutex
 	verbs    bool
-	sessions map[token]*review
+	sessions map[token]*visits
+}
+
+// visits is what the RDMA listener knows of a session.
+type visits struct {
+	review
+	trips int
+	over  context.Context // ends with the session
+	end   context.CancelFunc
 }
 
 // ListensOnDevices records that the server accepts on the verbs provider.
@@ -58,8 +70,7 @@ func Claims(privateData []byte) bool { return bytes.HasPrefix(privateData, []byt
 func (r *Responder) Accept(conn *verbena.Conn, reserve func(bytes int64) error) (run func(context.Context) error, err error) {
 	info := conn.Info()
 	if t, which, ok := parseTripData(info.PrivateData); ok {
-		r.noteRequest(t, which)
-		return rping.Accept(conn, reserve)
+		return r.acceptTrip(conn, t, which, reserve)
 	}
 	if info.Wire != verbena.WireDirect { // elsewhere the address may be only the dialer's word
 		return nil, &verbena.RejectedError{Reason: "a diagnosis needs TCP or the direct wire form"}
@@ -67,12 +78,37 @@ func (r *Responder) Accept(conn *verbena.Conn, reserve func(bytes int64) error) 
 	return func(ctx context.Context) error { return r.serve(ctx, conn, info.LocalAddr, info.RemoteAddr.Addr()) }, reserve(sessionMemory)
 }
 
-func (r *Responder) noteRequest(t token, which tripID) {
+// acceptTrip ends a round trip with its session, if it has one.
+func (r *Responder) acceptTrip(conn *verbena.Conn, t token, which tripID, reserve func(int64) error) (func(context.Context) error, error) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if noticed := r.sessions[t]; noticed != nil {
-		noticed.Requests[which] = true
+	v := r.sessions[t]
+	if v != nil {
+		v.Requests[which] = true
+	} else {
+		v = r.sessions[extraTripToken(conn.Info().PrivateData)]
 	}
+	ordered := v != nil && v.trips < maxTrips
+	if ordered {
+		v.trips++
+	}
+	r.mu.Unlock()
+	if !ordered && r.OnlySessions {
+		return nil, &verbena.RejectedError{Reason: "no diagnosis has ordered this round trip"}
+	}
+	run, err := rping.Accept(conn, reserve)
+	if err != nil || !ordered {
+		return run, err
+	}
+	return func(ctx context.Context) error {
+		defer context.AfterFunc(v.over, conn.Abort)()
+		return run(ctx)
+	}, nil
+}
+
+// ClaimsTrip reports whether an RDMA connection is a round trip, and not a session.
+func ClaimsTrip(privateData []byte) bool {
+	_, _, ok := parseTripData(privateData)
+	return ok
 }
 
 // AcceptTCP prepares to serve a connection that starts with [Magic]. After an error,
@@ -183,10 +219,12 @@ func (r *Responder) register() (t token, verbs bool, err error) {
 		return t, false, errBusy
 	}
 	if r.sessions == nil {
-		r.sessions = make(map[token]*review)
+		r.sessions = make(map[token]*visits)
 	}
 	_, _ = rand.Read(t[:]) // never fails
-	r.sessions[t] = new(review)
+	v := new(visits)
+	v.over, v.end = context.WithCancel(context.Background())
+	r.sessions[t] = v
 	return t, r.verbs, nil
 }
 
@@ -194,6 +232,7 @@ func (s *session) close() {
 	s.site.close()
 	s.responder.mu.Lock()
 	defer s.responder.mu.Unlock()
+	s.responder.sessions[s.site.token].end()
 	delete(s.responder.sessions, s.site.token)
 }
 
@@ -209,7 +248,7 @@ func (s *session) answer(ctx context.Context, req request) (reply, error) {
 		s.reviewed = true // once, as each counter may cost a firmware command
 		r := s.responder
 		r.mu.Lock()
-		noticed := *r.sessions[s.site.token]
+		noticed := r.sessions[s.site.token].review
 		r.mu.Unlock()
 		noticed.Errors = readErrors(r.Machine, s.welcome.End).since(s.before)
 		return reply{Review: &noticed}, nil

@@ -24,6 +24,15 @@ func tripData(t token, which tripID) []byte {
 	return append(append([]byte(tripMagic), byte(which)), t[:]...)
 }
 
+// extraTripData is for a trip that the server's review has no place for. So it names its session
+// only at the end, where a server with a key looks.
+func extraTripData(t token) []byte { return append(tripData(token{}, asConfigured), t[:]...) }
+
+func extraTripToken(data []byte) (t token) {
+	copy(t[:], data[len(tripData(t, asConfigured)):])
+	return t
+}
+
 func parseTripData(data []byte) (t token, which tripID, ok bool) {
 	const tokenAt = len(tripMagic) + 1
 	if len(data) < tokenAt+len(t) || string(data[:len(tripMagic)]) != tripMagic {

@@ -21,8 +21,7 @@ func (x *examination) tryWires(ctx context.Context) {
 		case x.worthTrying(wire):
 			cfg := x.cfg
 			cfg.Provider, cfg.Wire = verbena.ProviderSoft, wire
-			// The server's review has no place for these trips, so they name no session.
-			x.wireTrips[wire] = x.roundTrip(ctx, cfg, tripData(token{}, asConfigured))
+			x.wireTrips[wire] = x.roundTrip(ctx, cfg, extraTripData(x.welcome.Token))
 		}
 	}
 }

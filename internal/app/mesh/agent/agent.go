@@ -14,6 +14,7 @@ import (
 
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/host"
+	"github.com/verbena-rdma/verbena/internal/secure"
 )
 
 // maxRuns bounds the leaders that a server obeys at once. Each has one order in hand.
@@ -45,8 +46,8 @@ type run struct {
 // AcceptTCP prepares to obey a leader whose connection starts with [LeaderMagic].
 // After an error, call [Refuse].
 func (a *Agent) AcceptTCP(ctx context.Context, socket net.Conn, token string) (run func() error, err error) {
-	if token == "" {
-		return nil, errors.New("this server takes no orders to load other hosts; start it with --token, and give mesh the same")
+	if _, keyed := socket.(*secure.Conn); token == "" && !keyed {
+		return nil, errors.New("this server takes no orders to load other hosts; start it with --token or --key-file, and give mesh the same")
 	}
 	return func() error {
 		var admitted bool

@@ -71,7 +71,7 @@ func startAgent(t *testing.T, token string) (address string) {
 // open begins a run at an agent, and returns an order that would load it.
 func open(t *testing.T, address string) (*ControlConn, Order) {
 	t.Helper()
-	control, err := Dial(t.Context(), address, LeaderMagic, token, hello)
+	control, err := Dial(t.Context(), address, LeaderMagic, token, nil, hello)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -105,11 +105,11 @@ func TestOrdersAreCarriedOutOnlyWithinBounds(t *testing.T) {
 }
 
 func TestOnlyTheTokenOpensAServer(t *testing.T) {
-	_, err := Dial(t.Context(), startAgent(t, token), LeaderMagic, token+"s", hello)
+	_, err := Dial(t.Context(), startAgent(t, token), LeaderMagic, token+"s", nil, hello)
 	expect.Err(t, err, ErrRefused, "the tokens differ")
-	_, err = Dial(t.Context(), startAgent(t, ""), LeaderMagic, "", hello)
+	_, err = Dial(t.Context(), startAgent(t, ""), LeaderMagic, "", nil, hello)
 	expect.Err(t, err, ErrRefused, "start it with --token")
-	_, err = Dial(t.Context(), startAgent(t, token), LeaderMagic, token, Hello{Timeout: 2 * MaxTimeout})
+	_, err = Dial(t.Context(), startAgent(t, token), LeaderMagic, token, nil, Hello{Timeout: 2 * MaxTimeout})
 	expect.Err(t, err, ErrRefused, "a timeout is from")
 }
 
@@ -118,7 +118,7 @@ func TestAServerObeysOnlyAFewLeaders(t *testing.T) {
 	for range maxRuns {
 		open(t, address)
 	}
-	_, err := Dial(t.Context(), address, LeaderMagic, token, hello)
+	_, err := Dial(t.Context(), address, LeaderMagic, token, nil, hello)
 	expect.Err(t, err, ErrRefused, "limit of 4 meshes")
 }
 
@@ -174,7 +174,7 @@ func TestAGreetingHidesTheTokenAndIsGoodOnlyOnce(t *testing.T) {
 		return conn
 	}
 	first := &recording{Conn: dial()}
-	control, err := call(first, LeaderMagic, token, hello)
+	control, err := call(t.Context(), first, LeaderMagic, token, nil, hello)
 	if err = errors.Join(err, <-answers); err != nil {
 		t.Fatal(err)
 	}
@@ -292,4 +292,13 @@ func FuzzOrders(f *testing.F) {
 			t.Errorf("let through %+v", m.Order)
 		}
 	})
+}
+
+func TestHungNodeWithAKeyIsNoRefusal(t *testing.T) {
+	ln := expect.Value(net.Listen("tcp", "127.0.0.1:0"))(t) // whose kernel accepts, as a stopped process's does
+	defer ln.Close()
+	_, err := Dial(t.Context(), ln.Addr().String(), RankMagic, "", make([]byte, 32), Hello{Timeout: 50 * time.Millisecond})
+	if expect.Err(t, err, ErrHung); errors.Is(err, ErrRefused) {
+		t.Error(err)
+	}
 }

@@ -15,6 +15,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/verbena-rdma/verbena/internal/secure"
 )
 
 // A control connection begins so:
@@ -28,10 +30,16 @@ import (
 // A proof is an HMAC, keyed by the token, of a secret that TLS derives for this one
 // connection (RFC 9266). It is worth nothing on another, so it cannot be replayed
 // or relayed. A stranger who dials gets none to guess the token from.
+//
+// With a key, all of this runs inside the key's TLS, and has no handshake of its own.
 const (
 	// LeaderMagic starts a leader's call to a server, and RankMagic a rank's to its leader.
 	LeaderMagic = "\x89VRBMESH"
 	RankMagic   = "\x89VRBRANK"
+
+	// LeaderProtocol and RankProtocol are the same inside TLS.
+	LeaderProtocol = "verbena-mesh"
+	RankProtocol   = "verbena-rank"
 
 	version   = 1
 	greetTime = 10 * time.Second
@@ -54,15 +62,15 @@ type greeting struct {
 	Refusal string `json:"refusal,omitempty"`
 }
 
-// Dial makes a control connection to a TCP address.
-func Dial(ctx context.Context, address, magic, token string, hello Hello) (*ControlConn, error) {
+// Dial makes a control connection to a TCP address. key may be nil.
+func Dial(ctx context.Context, address, magic, token string, key []byte, hello Hello) (*ControlConn, error) {
 	socket, err := (&net.Dialer{Timeout: hello.Timeout}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 	_ = socket.SetDeadline(time.Now().Add(hello.Timeout))
-	control, err := call(socket, magic, token, hello)
+	control, err := call(ctx, socket, magic, token, key, hello)
 	if err != nil {
 		_ = socket.Close()
 	}
@@ -72,7 +80,13 @@ func Dial(ctx context.Context, address, magic, token string, hello Hello) (*Cont
 	return control, err
 }
 
-func call(socket net.Conn, magic, token string, hello Hello) (*ControlConn, error) {
+func call(ctx context.Context, socket net.Conn, magic, token string, key []byte, hello Hello) (*ControlConn, error) {
+	socket, err := secure.WithKey(ctx, socket, key, map[string]secure.Protocol{LeaderMagic: LeaderProtocol, RankMagic: RankProtocol}[magic])
+	if errors.Is(err, secure.ErrAuth) {
+		return nil, fmt.Errorf("%w: %w", ErrRefused, err)
+	} else if err != nil {
+		return nil, err
+	}
 	if _, err := socket.Write(append([]byte(magic), version)); err != nil {
 		return nil, err
 	}
@@ -85,7 +99,7 @@ func call(socket net.Conn, magic, token string, hello Hello) (*ControlConn, erro
 		return nil, fmt.Errorf("%w: %s", ErrRefused, reason)
 	}
 	// The proofs stand in for the certificate.
-	conn := tls.Client(socket, &tls.Config{InsecureSkipVerify: true, MinVersion: tls.VersionTLS13})
+	conn, socket := inTLS(socket, tls.Client, &tls.Config{InsecureSkipVerify: true, MinVersion: tls.VersionTLS13})
 	ours, theirs, err := proofs(conn, token)
 	if err != nil {
 		return nil, err
@@ -124,7 +138,7 @@ func Answer(socket net.Conn, token string, admit func(Hello) error) (*ControlCon
 	if _, err := socket.Write([]byte{0}); err != nil {
 		return nil, err
 	}
-	conn := tls.Server(socket, serverConfig())
+	conn, socket := inTLS(socket, tls.Server, serverConfig())
 	theirs, ours, err := proofs(conn, token)
 	if err != nil {
 		return nil, err
@@ -156,6 +170,14 @@ func Refuse(socket net.Conn, reason string) {
 	reason = reason[:min(len(reason), 255)]
 	_, _ = socket.Write(append([]byte{byte(len(reason))}, reason...))
 	_, _ = io.CopyN(io.Discard, socket, maxText) // closing with bytes unread would reset the connection
+}
+
+// inTLS starts TLS on socket, unless a key has. It also returns the connection that is underneath.
+func inTLS(socket net.Conn, start func(net.Conn, *tls.Config) *tls.Conn, cfg *tls.Config) (*tls.Conn, net.Conn) {
+	if keyed, ok := socket.(*secure.Conn); ok {
+		return keyed.Conn, keyed.Raw()
+	}
+	return start(socket, cfg), socket
 }
 
 func proofs(conn *tls.Conn, token string) (dialer, listener []byte, err error) {

@@ -39,7 +39,20 @@ func (j Job) kubernetes() ([]byte, error) {
 	if j.NCCL {
 		return documents(append(objects, j.mpiJob()))
 	}
+	if j.Key != nil {
+		objects = append(objects, j.secret())
+	}
 	return documents(append(objects, j.service(), j.indexedJob()))
+}
+
+// A pod finds the key in this file.
+const keyFolder, keyName = "/etc/verbena", "key"
+
+func (j Job) secret() fields {
+	secret := j.object("v1", "Secret", j.Name, nil)
+	delete(secret, "spec")
+	secret["stringData"] = fields{keyName: fmt.Sprintf("%x\n", j.Key)}
+	return secret
 }
 
 func documents(objects []fields) (_ []byte, err error) {
@@ -90,11 +103,17 @@ func (j Job) indexedJob() fields {
 		},
 		"resources": j.resources(fields{"requests": fields{"cpu": "1", "memory": "256Mi"}}),
 	}
+	spec := fields{"restartPolicy": "Never", "subdomain": j.Name}
+	if j.Key != nil {
+		container["args"] = append(args, "--key-file", keyFolder+"/"+keyName)
+		container["volumeMounts"] = []fields{{"name": keyName, "mountPath": keyFolder, "readOnly": true}}
+		spec["volumes"] = []fields{{"name": keyName, "secret": fields{"secretName": j.Name, "defaultMode": 0o400}}}
+	}
 	return j.object("batch/v1", "Job", j.Name, fields{
 		"completionMode": "Indexed", "completions": j.Nodes, "parallelism": j.Nodes,
 		// A pod that fails is a finding: it is not run again, and the others go on.
 		"backoffLimitPerIndex": 0,
-		"template":             j.pod(container, fields{"restartPolicy": "Never", "subdomain": j.Name}),
+		"template":             j.pod(container, spec),
 	})
 }
 

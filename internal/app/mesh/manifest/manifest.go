@@ -28,6 +28,8 @@ type Job struct {
 	NCCL    bool
 	Program string   // the path of all_reduce_perf
 	Args    []string // for verbena mesh
+	Key     []byte   // may be nil
+	KeyFile string   // where Slurm's nodes find that key
 
 	// For Kubernetes, which an image chooses.
 	Image, Namespace  string
@@ -61,6 +63,8 @@ func (j Job) Text() ([]byte, error) {
 		return nil, fmt.Errorf("--name is at most %d lower-case letters, digits and hyphens, from a letter to a letter or digit", maxName)
 	case j.NCCL && len(j.Args) > 0:
 		return nil, errors.New("--nccl-tests does not run mesh, so it takes no flags after --")
+	case j.NCCL && j.Key != nil:
+		return nil, errors.New("--nccl-tests does not run mesh, so it takes no key")
 	case j.Program != "" && !j.NCCL:
 		return nil, errors.New("--nccl-program needs --nccl-tests")
 	case j.Image != "":

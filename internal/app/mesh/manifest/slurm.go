@@ -49,6 +49,9 @@ func (j Job) sbatch() ([]byte, error) {
 			`export VERBENA_TOKEN="${VERBENA_TOKEN:-$(head -c 18 /dev/urandom | base64)}"` +
 			"\n\n# A node that fails is a finding, and must not end the job.\n")
 		command = slices.Concat(command, []string{"--no-kill", "--kill-on-bad-exit=0", "--wait=0", "verbena", "mesh", "--provider", "verbs"}, j.Args)
+		if j.Key != nil {
+			command = append(command, "--key-file", j.KeyFile)
+		}
 	}
 	line, err := shellLine(command)
 	script.WriteString(line + "\n")

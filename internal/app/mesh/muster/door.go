@@ -11,6 +11,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/app/mesh"
 	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
+	"github.com/verbena-rdma/verbena/internal/secure"
 	"github.com/verbena-rdma/verbena/internal/tcpshare"
 )
 
@@ -35,12 +36,15 @@ type door struct {
 }
 
 func (r *rank) openDoor(roll *roll, port uint16) (*door, error) {
-	ln, err := tcpshare.Listen(netip.AddrPortFrom(cmp.Or(r.agent.Addr.Addr(), netip.IPv6Unspecified()), port), agent.RankMagic)
+	d := &door{rank: r, roll: roll, full: make(chan struct{})}
+	ln, err := tcpshare.ListenService(netip.AddrPortFrom(cmp.Or(r.agent.Addr.Addr(), netip.IPv6Unspecified()), port), tcpshare.Service{
+		Magic: agent.RankMagic, Protocol: agent.RankProtocol, Refuse: agent.Refuse, Refused: d.noteRefusal,
+	}, secure.ForKey(r.Key))
 	if err != nil {
 		return nil, fmt.Errorf("rank %d cannot wait for the others: %w; choose another port with --coordinator HOST:PORT", r.Rank, err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	d := &door{rank: r, roll: roll, ln: ln, stop: stop, full: make(chan struct{})}
+	d.ln, d.stop = ln, stop
 	if d.expected() == 0 {
 		close(d.full)
 	}
@@ -71,15 +75,19 @@ func (d *door) greet(ctx context.Context, socket net.Conn) {
 		return d.admit(hello)
 	})
 	if err != nil {
-		d.Progress(fmt.Sprintf("turned %v away: %v", socket.RemoteAddr(), err))
-		d.mu.Lock()
-		d.refusal = fmt.Errorf("%v was turned away: %w", socket.RemoteAddr(), err)
-		d.mu.Unlock()
+		d.noteRefusal(socket.RemoteAddr(), err)
 		_ = socket.Close()
 		return
 	}
 	d.roll.controls[rank] = control
 	d.entering.Done()
+}
+
+func (d *door) noteRefusal(peer net.Addr, why error) {
+	d.Progress(fmt.Sprintf("turned %v away: %v", peer, why))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.refusal = fmt.Errorf("%v was turned away: %w", peer, why)
 }
 
 func (d *door) admit(hello agent.Hello) error {

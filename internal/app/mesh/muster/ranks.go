@@ -76,7 +76,7 @@ func (r *rank) follow(ctx context.Context, leader Address, wait time.Duration) (
 	}
 	hello := agent.Hello{Timeout: r.Timeout, Rank: r.Rank, Name: r.Name}
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		control, err := agent.Dial(ctx, leader.dialable(), agent.RankMagic, r.Token, hello)
+		control, err := agent.Dial(ctx, leader.dialable(), agent.RankMagic, r.Token, r.Key, hello)
 		switch {
 		case err == nil:
 			return r.obey(ctx, control)

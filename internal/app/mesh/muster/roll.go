@@ -15,6 +15,7 @@ import (
 type Options struct {
 	mesh.Options
 	Token   string
+	Key     []byte        // may be nil
 	Timeout time.Duration // of a node's silence
 	Wait    time.Duration // for ranks to arrive
 }
@@ -36,7 +37,7 @@ func Servers(ctx context.Context, hosts []Address, opts Options) (*mesh.Result, 
 	for i, host := range hosts {
 		r.nodes[i].Name = host.String()
 		calls.Go(func() {
-			r.controls[i], r.nodes[i].Absent = agent.Dial(ctx, host.dialable(), agent.LeaderMagic, opts.Token, agent.Hello{Timeout: opts.Timeout})
+			r.controls[i], r.nodes[i].Absent = agent.Dial(ctx, host.dialable(), agent.LeaderMagic, opts.Token, opts.Key, agent.Hello{Timeout: opts.Timeout})
 		})
 	}
 	calls.Wait()
@@ -100,6 +101,7 @@ func (r *roll) lead(ctx context.Context, opts Options, deputy netip.Addr) (*mesh
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	opts.Protected = opts.Key != nil || opts.Token != ""
 	return mesh.Run(ctx, r.nodes, opts.Options)
 }
 

@@ -72,7 +72,7 @@ func TestAMissingRankMayBeTheOneTurnedAway(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := agent.Dial(t.Context(), door.ln.Addr().String(), agent.RankMagic, "wrong", agent.Hello{Timeout: time.Minute, Rank: 1}); err == nil {
+	if _, err := agent.Dial(t.Context(), door.ln.Addr().String(), agent.RankMagic, "wrong", nil, agent.Hello{Timeout: time.Minute, Rank: 1}); err == nil {
 		t.Fatal("a wrong token was let in")
 	}
 	door.close()

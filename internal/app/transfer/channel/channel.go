@@ -62,8 +62,12 @@ func (c *Channel) start() {
 	})
 }
 
-// Info describes the connection.
-func (c *Channel) Info() verbena.Info { return c.conn.Info() }
+// Info describes the connection, with the channel's own encryption.
+func (c *Channel) Info() verbena.Info {
+	info := c.conn.Info()
+	info.Encrypted = c.out.sealer != nil && c.Encrypted()
+	return info
+}
 
 // Encrypted reports whether the data is encrypted as well as authenticated.
 func (c *Channel) Encrypted() bool { return c.out.encrypt }

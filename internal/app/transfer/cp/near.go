@@ -39,9 +39,8 @@ type Options struct {
 // A Result says what a copy did, also one that failed.
 type Result struct {
 	tree.Tally
-	Info      verbena.Info
-	Encrypted bool
-	Elapsed   time.Duration // zero if there never was a connection
+	Info    verbena.Info
+	Elapsed time.Duration // zero if there never was a connection
 }
 
 // Copy carries out a plan.
@@ -71,7 +70,7 @@ func Copy(ctx context.Context, plan Plan, opts Options) (Result, error) {
 	if err != nil {
 		return Result{}, cmp.Or(ctx.Err(), explain(causeOr(alive, err), plan.Host))
 	}
-	result := Result{Tally: tree.Tally{Warn: opts.Config.Warn}, Info: ch.Info(), Encrypted: ch.Encrypted()}
+	result := Result{Tally: tree.Tally{Warn: opts.Config.Warn}, Info: ch.Info()}
 	if opts.Connected != nil {
 		result.Progress = opts.Connected(result.Info)
 	}
