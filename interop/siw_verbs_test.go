@@ -20,6 +20,10 @@ func beyondSIW(dialer, listener suiteEnd) string {
 		// kernel's log (siw_proc_terminate).
 		cases = append(cases, "protection/(write-|read-|isolated-keys)", "regions/close-under-writes")
 	}
+	if listener.provider == "verbs" {
+		// An address that wraps passes siw's check of the range (siw_check_mem), and then fails as a fault of its own.
+		cases = append(cases, "protection/write-wrapping")
+	}
 	if dialer.provider == "verbs" && listener.provider == "verbs" {
 		// siw answers no read while a fenced write waits (siw_activate_tx_from_sq), so two of them deadlock.
 		cases = append(cases, "transfer/both-ways")
