@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -302,12 +303,14 @@ func TestWebServerAloneOnThePortRefuses(t *testing.T) {
 }
 
 func TestSilentServerAloneOnThePortDoesNotHideTheRefusal(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux reports that a UDP port is closed")
+	}
+	t.Parallel()
 	udp, tcp := bothPorts(t, "127.0.0.1")
 	udp.Close()
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	serveTCP(t, tcp, func(net.Conn) { cancel() })
-	expect.Err(t, expect.ErrOf(auto().Dial(ctx, tcp.Addr().String())), verbena.ErrRefused)
+	serveTCP(t, tcp, func(net.Conn) {})
+	expect.Err(t, expect.ErrOf(auto().Dial(expect.Within(t, 2*time.Second), tcp.Addr().String())), verbena.ErrRefused)
 }
 
 // The offered port takes connections and says nothing, which costs a patient dialer over a second.

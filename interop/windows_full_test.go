@@ -41,8 +41,8 @@ const portablePackages = `. stream ring cmd/verbena internal/udp internal/tcp in
 	internal/app/rping internal/app/serve
 	internal/app/transfer/channel internal/app/transfer/cp internal/app/transfer/pipe internal/app/transfer/tree`
 
-// It needs go.exe.
-const beyondWine = "^TestNoverbsBuildIsStatic$"
+// The first needs go.exe. The others need a TCP reset, which under Wine shows as a plain end.
+const beyondWine = "^(TestNoverbsBuildIsStatic|TestResetIsAnErrorBothWays|TestAbandonedWorkDoesNotWaitForASilentPeer)$"
 
 func TestUnitTestsUnderWine(t *testing.T) {
 	for pkg := range strings.FieldsSeq(portablePackages) {

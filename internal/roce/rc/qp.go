@@ -96,6 +96,8 @@ type QP struct {
 
 	queued runQueues
 	timer  timer
+
+	toCopy int32 // packets, before payloads are sent in place again
 }
 
 // NewQP returns a queue pair that is connected on path, and scheduled by s.
@@ -204,6 +206,17 @@ func (qp *QP) flush() {
 		qp.host.CompleteRecv(wqe.id, cmp.Or(wqe.status, work.Flushed), work.Message{Op: work.Recv})
 	}
 	qp.host.Flushed()
+}
+
+// trustsMemory reports whether a payload may be sent in place. The program may be writing to that
+// memory, which spoils the ICRC. So a resent payload is copied, and so are those after it: otherwise
+// each of them could cost a timeout.
+func (qp *QP) trustsMemory(resend bool) bool {
+	const packetsAfterLoss = 4096
+	if qp.toCopy = max(qp.toCopy-1, 0); resend {
+		qp.toCopy = packetsAfterLoss
+	}
+	return qp.toCopy == 0
 }
 
 // emit adds p to out and reports whether it fitted. The payload is copied unless it is stable,

@@ -347,8 +347,7 @@ func (r *requester) build(p *wire.Packet, wqe *sendWQE, at, end seq) (stable, re
 	// (init_req_packet in rxe_req.c).
 	p.Solicited = wqe.Flags&work.Solicited != 0 && end == wqe.end && wqe.Op != work.Write
 	p.Payload, stable = wqe.Gather(offset, length, r.qp.sched.scratch[:])
-	// As with a READ's response, memory that is changing spoils the ICRC only once.
-	return stable && at >= r.unsent, len(p.Payload) == length
+	return r.qp.trustsMemory(at < r.unsent) && stable, len(p.Payload) == length
 }
 
 // opcodeIndex returns a packet's index in a row of opcodes: Middle, First, Last, Only.

@@ -309,11 +309,14 @@ func TestResentPayloadIsCopiedWithItsICRC(t *testing.T) {
 	s.post(work.Write, memory)
 	s.drain()
 	s.ack(1, wire.NAKSequence)
+	s.post(work.Write, memory[:mtu])
 	var batch wire.Batch
 	s.sched.Fill(s.now, &batch)
 	clear(memory) // before the socket takes the batch
 	s.take(&batch)
-	if p := s.want("", wire.WriteLast, 1); !bytes.Equal(p.Payload, filled(mtu, 1)) {
-		t.Error("the payload has changed since it was summed")
+	for _, p := range []wire.Packet{s.want("the resent one", wire.WriteLast, 1), s.want("and a new one", wire.WriteOnly, 2)} {
+		if !bytes.Equal(p.Payload, filled(mtu, 1)) {
+			t.Errorf("the payload of %v has changed since it was summed", &p)
+		}
 	}
 }

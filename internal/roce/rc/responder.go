@@ -414,15 +414,13 @@ func (r *responder) fill(now mono.Time, out *wire.Batch) stopReason {
 		case r.qp.pacer.limited && r.qp.mustWait(now):
 			return stopIdle
 		}
-		// The program may be writing to this memory, which spoils the ICRC of a payload that is
-		// sent in place. A resent payload is copied, so that cannot happen twice.
 		resend := res.next < res.unsent
 		flow := r.qp.path.flow(now)
 		if resend && res.end == 1 { // it may answer a loss probe, so it must not depend on GSO
 			flow = &r.qp.path.noGSO
 		}
 		switch built := r.buildResponse(&p, res); {
-		case built && r.qp.emit(out, flow, &p, !resend):
+		case built && r.qp.emit(out, flow, &p, r.qp.trustsMemory(resend)):
 		case built && !out.Unreadable():
 			return stopBatchFull
 		case resend:
