@@ -60,6 +60,9 @@ func dialAddr(ctx context.Context, cfg *Config, peer netip.AddrPort) (*Conn, err
 	if peer.Port() == 0 {
 		return nil, fmt.Errorf("%w: port 0 cannot be dialed", ErrInvalid)
 	}
+	if err := ctx.Err(); err != nil { // or a quick peer could answer before any step looks at it
+		return nil, err
+	}
 	p, err := auto.Named(string(cfg.Provider))
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -91,4 +92,11 @@ func TestDialContextEndsWithDial(t *testing.T) {
 		defer client.Close()
 		exchange(t, client, accept(t, ln))
 	})
+}
+
+func TestDialWithAnEndedContextSendsNothing(t *testing.T) {
+	peer := udpSocket(t, anyPort)
+	expect.Err(t, expect.ErrOf(direct().Dial(expect.Within(t, 0), peer.LocalAddr().String())), context.DeadlineExceeded)
+	expect.OK(t, peer.SetReadDeadline(time.Now().Add(moment)))
+	expect.Err(t, expect.ErrOf(peer.Read(make([]byte, 1))), os.ErrDeadlineExceeded)
 }
