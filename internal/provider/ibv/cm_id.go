@@ -42,7 +42,7 @@ func (id *cmID) do(f func(*abi.CMID) int32) error {
 }
 
 func (id *cmID) bind(addr netip.AddrPort) error {
-	return id.do(func(raw *abi.CMID) int32 { return rdmacm.bindAddr(raw, newSockaddr(addr)) })
+	return id.do(func(raw *abi.CMID) int32 { return rdmacm.bindAddr(raw, abi.NewSockaddr(addr)) })
 }
 
 func setOption[T any](id *cmID, level, name int32, value T) error {
@@ -68,8 +68,8 @@ func (id *cmID) port() (*port, error) {
 	return openPort(nameOf(id.raw.Context.Device), int(id.raw.Port))
 }
 
-func (id *cmID) localAddr() netip.AddrPort  { return (*sockaddr)(&id.raw.Local).addrPort() }
-func (id *cmID) remoteAddr() netip.AddrPort { return (*sockaddr)(&id.raw.Remote).addrPort() }
+func (id *cmID) localAddr() netip.AddrPort  { return (*abi.Sockaddr)(&id.raw.Local).AddrPort() }
+func (id *cmID) remoteAddr() netip.AddrPort { return (*abi.Sockaddr)(&id.raw.Remote).AddrPort() }
 
 // transitions returns the steps that connect a queue pair along the agreed path.
 // The first repeats INIT, for the partition key.

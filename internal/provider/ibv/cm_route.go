@@ -62,7 +62,7 @@ func (r route) resolveWith(ctx context.Context, findPath func(*cmID) error) (*cm
 }
 
 func (r route) findAddress(id *cmID) error {
-	local, peer := newSockaddr(netip.AddrPortFrom(r.local, 0)), newSockaddr(r.peer)
+	local, peer := abi.NewSockaddr(netip.AddrPortFrom(r.local, 0)), abi.NewSockaddr(r.peer)
 	return id.do(func(raw *abi.CMID) int32 { return rdmacm.resolveAddr(raw, local, peer, r.milliseconds()) })
 }
 

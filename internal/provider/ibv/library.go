@@ -4,6 +4,8 @@ package ibv
 
 import (
 	"fmt"
+	"os"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -21,6 +23,7 @@ var verbs struct {
 	closeDevice        func(*abi.Context) int32
 	queryDevice        func(*abi.Context, *abi.DeviceAttr) int32
 	queryPort          func(*abi.Context, uint8, *abi.PortAttr) int32
+	queryPKey          func(ctx *abi.Context, port uint8, index int32, key *[2]byte) int32
 	getAsyncEvent      func(*abi.Context, *abi.AsyncEvent) int32
 	ackAsyncEvent      func(*abi.AsyncEvent)
 	allocPD            func(*abi.Context) *abi.PD
@@ -43,6 +46,8 @@ var verbs struct {
 	regDMABUF     func(pd *abi.PD, offset uint64, length uintptr, iova uint64, fd int32, access uint32) *abi.MR
 
 	getCQEvent, ackCQEvents uintptr
+
+	release release
 }
 
 // libc comes with libibverbs, which links it.
@@ -61,8 +66,8 @@ var rdmacm struct {
 	createID            func(channel *abi.EventChannel, id **abi.CMID, user uintptr, portSpace uint32) int32
 	destroyID           func(*abi.CMID) int32
 	setOption           func(id *abi.CMID, level, name int32, value unsafe.Pointer, size uintptr) int32
-	bindAddr            func(*abi.CMID, *sockaddr) int32
-	resolveAddr         func(id *abi.CMID, local, remote *sockaddr, milliseconds int32) int32
+	bindAddr            func(*abi.CMID, *abi.Sockaddr) int32
+	resolveAddr         func(id *abi.CMID, local, remote *abi.Sockaddr, milliseconds int32) int32
 	resolveRoute        func(id *abi.CMID, milliseconds int32) int32
 	initQPAttr          func(id *abi.CMID, attr *abi.QPAttr, mask *int32) int32
 	listen              func(id *abi.CMID, backlog int32) int32
@@ -73,14 +78,16 @@ var rdmacm struct {
 	disconnect          func(*abi.CMID) int32
 }
 
-var loadVerbs = sync.OnceValue(func() error {
-	lib, err := load("libibverbs.so.1", "libibverbs1 ibverbs-providers", map[string]any{
+// The variable for each of the libraries' functions.
+var (
+	verbsFunctions = map[string]any{
 		"ibv_get_device_list":      &verbs.getDeviceList,
 		"ibv_free_device_list":     &verbs.freeDeviceList,
 		"ibv_open_device":          &verbs.openDevice,
 		"ibv_close_device":         &verbs.closeDevice,
 		"ibv_query_device":         &verbs.queryDevice,
 		"ibv_query_port":           &verbs.queryPort,
+		"ibv_query_pkey":           &verbs.queryPKey,
 		"ibv_get_async_event":      &verbs.getAsyncEvent,
 		"ibv_ack_async_event":      &verbs.ackAsyncEvent,
 		"ibv_alloc_pd":             &verbs.allocPD,
@@ -99,22 +106,10 @@ var loadVerbs = sync.OnceValue(func() error {
 		"ibv_wc_status_str":        &verbs.statusText,
 		"ibv_get_cq_event":         &verbs.getCQEvent,
 		"ibv_ack_cq_events":        &verbs.ackCQEvents,
-		"__errno_location":         &libc.errnoLocation,
-		"calloc":                   &libc.calloc,
-		"free":                     &libc.free,
-	})
-	if err == nil {
-		_ = bind(lib, "_ibv_query_gid_table", &verbs.queryGIDTable)
-		_ = bind(lib, "ibv_reg_dmabuf_mr", &verbs.regDMABUF)
 	}
-	return err
-})
-
-var loadCM = sync.OnceValue(func() error {
-	if err := loadVerbs(); err != nil {
-		return err
-	}
-	_, err := load("librdmacm.so.1", "librdmacm1", map[string]any{
+	optionalVerbsFunctions = map[string]any{"_ibv_query_gid_table": &verbs.queryGIDTable, "ibv_reg_dmabuf_mr": &verbs.regDMABUF}
+	libcFunctions          = map[string]any{"__errno_location": &libc.errnoLocation, "calloc": &libc.calloc, "free": &libc.free}
+	cmFunctions            = map[string]any{
 		"rdma_create_event_channel":  &rdmacm.createEventChannel,
 		"rdma_destroy_event_channel": &rdmacm.destroyEventChannel,
 		"rdma_get_cm_event":          &rdmacm.getEvent,
@@ -132,19 +127,54 @@ var loadCM = sync.OnceValue(func() error {
 		"rdma_reject":                &rdmacm.reject,
 		"rdma_establish":             &rdmacm.establish,
 		"rdma_disconnect":            &rdmacm.disconnect,
-	})
+	}
+)
+
+var loadVerbs = sync.OnceValue(func() error {
+	lib, err := load("libibverbs.so.1", "libibverbs1 ibverbs-providers", verbsFunctions, libcFunctions)
+	if err != nil {
+		return err
+	}
+	for name, function := range optionalVerbsFunctions {
+		_ = bind(lib, name, function)
+	}
+	mappings, _ := os.ReadFile("/proc/self/maps")
+	verbs.release = releaseIn(string(mappings))
+	return nil
+})
+
+var loadCM = sync.OnceValue(func() error {
+	if err := loadVerbs(); err != nil {
+		return err
+	}
+	_, err := load("librdmacm.so.1", "librdmacm1", cmFunctions)
 	return err
 })
 
-func load(file, packages string, functions map[string]any) (uintptr, error) {
+// A release is a version of rdma-core. The zero value is an unknown one.
+type release struct{ major, minor int }
+
+// releaseIn finds the release in the name of libibverbs' file, as in libibverbs.so.1.14.44.0.
+// No function tells it.
+func releaseIn(paths string) (r release) {
+	_, version, _ := strings.Cut(paths, "libibverbs.so.1.")
+	if _, err := fmt.Sscanf(version, "%d.%d.%d", new(int), &r.major, &r.minor); err != nil {
+		return release{}
+	}
+	return r
+}
+
+func load(file, packages string, functions ...map[string]any) (uintptr, error) {
 	lib, err := purego.Dlopen(file, purego.RTLD_NOW|purego.RTLD_GLOBAL)
 	if err != nil {
 		return 0, fmt.Errorf("cannot load %s (%w); install it: apt install %s, or dnf install libibverbs librdmacm",
 			file, err, packages)
 	}
-	for name, function := range functions {
-		if bind(lib, name, function) != nil {
-			return 0, fmt.Errorf("%s has no %s; install rdma-core 23 or later", file, name)
+	for _, variables := range functions {
+		for name, variable := range variables {
+			if bind(lib, name, variable) != nil {
+				return 0, fmt.Errorf("%s has no %s; install rdma-core 23 or later", file, name)
+			}
 		}
 	}
 	return lib, nil

@@ -71,7 +71,9 @@ func servesAny() (ok bool, first error) {
 
 // survey runs on every dial, so unlike package host it reads a few files for each
 // port, and not its table of up to a thousand GIDs.
-func survey() []Port { return readPorts(os.DirFS("/sys/class/infiniband"), interfaceAddrs) }
+func survey() []Port { return readPorts(deviceClass, interfaceAddrs) }
+
+var deviceClass = os.DirFS("/sys/class/infiniband")
 
 func readPorts(class fs.FS, addrsOf func(iface string) []netip.Addr) (ports []Port) {
 	for _, device := range list(class, ".") {

@@ -13,9 +13,13 @@ const (
 	IBV_TRANSPORT_IB               = 0
 	IBV_TRANSPORT_IWARP            = 1
 	IBV_ATOMIC_NONE                = 0
+	IBV_ATOMIC_HCA                 = 1
+	IBV_DEVICE_MEM_MGT_EXTENSIONS  = 2097152
+	IBV_PORT_DOWN                  = 1
 	IBV_PORT_INIT                  = 2
 	IBV_PORT_ARMED                 = 3
 	IBV_PORT_ACTIVE                = 4
+	IBV_LINK_LAYER_INFINIBAND      = 1
 	IBV_LINK_LAYER_ETHERNET        = 2
 	IBV_QPF_GRH_REQUIRED           = 1
 	IBV_GID_TYPE_IB                = 0
@@ -27,9 +31,11 @@ const (
 	IBV_ACCESS_REMOTE_READ         = 4
 	IBV_ACCESS_REMOTE_ATOMIC       = 8
 	IBV_QPT_RC                     = 2
+	IBV_QPS_RESET                  = 0
 	IBV_QPS_INIT                   = 1
 	IBV_QPS_RTR                    = 2
 	IBV_QPS_RTS                    = 3
+	IBV_QPS_SQD                    = 4
 	IBV_QPS_ERR                    = 6
 	IBV_QP_STATE                   = 1
 	IBV_QP_ACCESS_FLAGS            = 8
@@ -90,6 +96,7 @@ const (
 	RDMA_OPTION_IB                 = 1
 	RDMA_OPTION_IB_PATH            = 1
 	RDMA_CM_EVENT_ADDR_RESOLVED    = 0
+	RDMA_CM_EVENT_ADDR_ERROR       = 1
 	RDMA_CM_EVENT_ROUTE_RESOLVED   = 2
 	RDMA_CM_EVENT_CONNECT_REQUEST  = 4
 	RDMA_CM_EVENT_CONNECT_RESPONSE = 5
@@ -129,10 +136,10 @@ type DeviceAttr struct {
 	_               [96]byte
 	Vendor          uint32 // vendor_id
 	_               [12]byte
-	MaxWR           int32 // max_qp_wr
-	_               [4]byte
-	MaxSGE          int32 // max_sge
-	MaxReadSGE      int32 // max_sge_rd
+	MaxWR           int32  // max_qp_wr
+	CapFlags        uint32 // device_cap_flags
+	MaxSGE          int32  // max_sge
+	MaxReadSGE      int32  // max_sge_rd
 	_               [4]byte
 	MaxCQE          int32 // max_cqe
 	_               [8]byte
@@ -154,7 +161,8 @@ type PortAttr struct {
 	ActiveMTU  uint32 // active_mtu
 	_          [8]byte
 	MaxMessage uint32 // max_msg_sz
-	_          [10]byte
+	_          [8]byte
+	PKeys      uint16 // pkey_tbl_len
 	LID        uint16 // lid
 	_          [10]byte
 	LinkLayer  uint8 // link_layer
@@ -253,10 +261,13 @@ type QPAttr struct {
 	TrafficClass    uint8 // ah_attr.grh.traffic_class
 	_               [1]byte
 	DestLID         uint16 // ah_attr.dlid
-	_               [3]byte
+	ServiceLevel    uint8  // ah_attr.sl
+	_               [2]byte
 	IsGlobal        uint8 // ah_attr.is_global
 	PathPort        uint8 // ah_attr.port_num
-	_               [39]byte
+	_               [33]byte
+	PKeyIndex       uint16 // pkey_index
+	_               [4]byte
 	MaxRdAtomic     uint8 // max_rd_atomic
 	MaxDestRdAtomic uint8 // max_dest_rd_atomic
 	MinRNRTimer     uint8 // min_rnr_timer
@@ -429,6 +440,8 @@ var (
 	_ [4]byte   = [unsafe.Sizeof(DeviceAttr{}.Vendor)]byte{}
 	_ [112]byte = [unsafe.Offsetof(DeviceAttr{}.MaxWR)]byte{}
 	_ [4]byte   = [unsafe.Sizeof(DeviceAttr{}.MaxWR)]byte{}
+	_ [116]byte = [unsafe.Offsetof(DeviceAttr{}.CapFlags)]byte{}
+	_ [4]byte   = [unsafe.Sizeof(DeviceAttr{}.CapFlags)]byte{}
 	_ [120]byte = [unsafe.Offsetof(DeviceAttr{}.MaxSGE)]byte{}
 	_ [4]byte   = [unsafe.Sizeof(DeviceAttr{}.MaxSGE)]byte{}
 	_ [124]byte = [unsafe.Offsetof(DeviceAttr{}.MaxReadSGE)]byte{}
@@ -450,6 +463,8 @@ var (
 	_ [4]byte   = [unsafe.Sizeof(PortAttr{}.ActiveMTU)]byte{}
 	_ [20]byte  = [unsafe.Offsetof(PortAttr{}.MaxMessage)]byte{}
 	_ [4]byte   = [unsafe.Sizeof(PortAttr{}.MaxMessage)]byte{}
+	_ [32]byte  = [unsafe.Offsetof(PortAttr{}.PKeys)]byte{}
+	_ [2]byte   = [unsafe.Sizeof(PortAttr{}.PKeys)]byte{}
 	_ [34]byte  = [unsafe.Offsetof(PortAttr{}.LID)]byte{}
 	_ [2]byte   = [unsafe.Sizeof(PortAttr{}.LID)]byte{}
 	_ [46]byte  = [unsafe.Offsetof(PortAttr{}.LinkLayer)]byte{}
@@ -523,10 +538,14 @@ var (
 	_ [1]byte   = [unsafe.Sizeof(QPAttr{}.TrafficClass)]byte{}
 	_ [80]byte  = [unsafe.Offsetof(QPAttr{}.DestLID)]byte{}
 	_ [2]byte   = [unsafe.Sizeof(QPAttr{}.DestLID)]byte{}
+	_ [82]byte  = [unsafe.Offsetof(QPAttr{}.ServiceLevel)]byte{}
+	_ [1]byte   = [unsafe.Sizeof(QPAttr{}.ServiceLevel)]byte{}
 	_ [85]byte  = [unsafe.Offsetof(QPAttr{}.IsGlobal)]byte{}
 	_ [1]byte   = [unsafe.Sizeof(QPAttr{}.IsGlobal)]byte{}
 	_ [86]byte  = [unsafe.Offsetof(QPAttr{}.PathPort)]byte{}
 	_ [1]byte   = [unsafe.Sizeof(QPAttr{}.PathPort)]byte{}
+	_ [120]byte = [unsafe.Offsetof(QPAttr{}.PKeyIndex)]byte{}
+	_ [2]byte   = [unsafe.Sizeof(QPAttr{}.PKeyIndex)]byte{}
 	_ [126]byte = [unsafe.Offsetof(QPAttr{}.MaxRdAtomic)]byte{}
 	_ [1]byte   = [unsafe.Sizeof(QPAttr{}.MaxRdAtomic)]byte{}
 	_ [127]byte = [unsafe.Offsetof(QPAttr{}.MaxDestRdAtomic)]byte{}

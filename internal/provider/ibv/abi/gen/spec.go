@@ -28,6 +28,7 @@ var structures = []structure{
 	{name: "DeviceAttr", c: "ibv_device_attr", fields: `
 		Vendor          uint32 vendor_id
 		MaxWR           int32  max_qp_wr
+		CapFlags        uint32 device_cap_flags
 		MaxSGE          int32  max_sge
 		MaxReadSGE      int32  max_sge_rd
 		MaxCQE          int32  max_cqe
@@ -39,6 +40,7 @@ var structures = []structure{
 		State      uint32 state
 		ActiveMTU  uint32 active_mtu
 		MaxMessage uint32 max_msg_sz
+		PKeys      uint16 pkey_tbl_len
 		LID        uint16 lid
 		LinkLayer  uint8  link_layer
 		Flags      uint8  flags`},
@@ -83,8 +85,10 @@ var structures = []structure{
 		HopLimit        uint8    ah_attr.grh.hop_limit
 		TrafficClass    uint8    ah_attr.grh.traffic_class
 		DestLID         uint16   ah_attr.dlid
+		ServiceLevel    uint8    ah_attr.sl
 		IsGlobal        uint8    ah_attr.is_global
 		PathPort        uint8    ah_attr.port_num
+		PKeyIndex       uint16   pkey_index
 		MaxRdAtomic     uint8    max_rd_atomic
 		MaxDestRdAtomic uint8    max_dest_rd_atomic
 		MinRNRTimer     uint8    min_rnr_timer
@@ -176,11 +180,12 @@ var structures = []structure{
 
 // constants keep their C names, by which the manual pages know them.
 const constants = `
-	IBV_TRANSPORT_IB IBV_TRANSPORT_IWARP IBV_ATOMIC_NONE
-	IBV_PORT_INIT IBV_PORT_ARMED IBV_PORT_ACTIVE IBV_LINK_LAYER_ETHERNET IBV_QPF_GRH_REQUIRED
+	IBV_TRANSPORT_IB IBV_TRANSPORT_IWARP IBV_ATOMIC_NONE IBV_ATOMIC_HCA IBV_DEVICE_MEM_MGT_EXTENSIONS
+	IBV_PORT_DOWN IBV_PORT_INIT IBV_PORT_ARMED IBV_PORT_ACTIVE
+	IBV_LINK_LAYER_INFINIBAND IBV_LINK_LAYER_ETHERNET IBV_QPF_GRH_REQUIRED
 	IBV_GID_TYPE_IB IBV_GID_TYPE_ROCE_V1 IBV_GID_TYPE_ROCE_V2 IBV_MTU_256
 	IBV_ACCESS_LOCAL_WRITE IBV_ACCESS_REMOTE_WRITE IBV_ACCESS_REMOTE_READ IBV_ACCESS_REMOTE_ATOMIC
-	IBV_QPT_RC IBV_QPS_INIT IBV_QPS_RTR IBV_QPS_RTS IBV_QPS_ERR
+	IBV_QPT_RC IBV_QPS_RESET IBV_QPS_INIT IBV_QPS_RTR IBV_QPS_RTS IBV_QPS_SQD IBV_QPS_ERR
 	IBV_QP_STATE IBV_QP_ACCESS_FLAGS IBV_QP_PKEY_INDEX IBV_QP_PORT IBV_QP_AV IBV_QP_PATH_MTU
 	IBV_QP_TIMEOUT IBV_QP_RETRY_CNT IBV_QP_RNR_RETRY IBV_QP_RQ_PSN IBV_QP_MAX_QP_RD_ATOMIC
 	IBV_QP_MIN_RNR_TIMER IBV_QP_SQ_PSN IBV_QP_MAX_DEST_RD_ATOMIC IBV_QP_DEST_QPN
@@ -196,6 +201,6 @@ const constants = `
 	IBV_PATH_FLAG_GMP IBV_PATH_FLAG_PRIMARY IBV_PATH_FLAG_BIDIRECTIONAL IBV_PATH_RECORD_REVERSIBLE
 	RDMA_PS_TCP RDMA_OPTION_ID RDMA_OPTION_ID_TOS RDMA_OPTION_ID_REUSEADDR RDMA_OPTION_ID_AFONLY
 	RDMA_OPTION_IB RDMA_OPTION_IB_PATH
-	RDMA_CM_EVENT_ADDR_RESOLVED RDMA_CM_EVENT_ROUTE_RESOLVED RDMA_CM_EVENT_CONNECT_REQUEST
+	RDMA_CM_EVENT_ADDR_RESOLVED RDMA_CM_EVENT_ADDR_ERROR RDMA_CM_EVENT_ROUTE_RESOLVED RDMA_CM_EVENT_CONNECT_REQUEST
 	RDMA_CM_EVENT_CONNECT_RESPONSE RDMA_CM_EVENT_UNREACHABLE RDMA_CM_EVENT_REJECTED
 	RDMA_CM_EVENT_ESTABLISHED RDMA_CM_EVENT_DISCONNECTED RDMA_CM_EVENT_DEVICE_REMOVAL`

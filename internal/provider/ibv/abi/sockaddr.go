@@ -1,6 +1,6 @@
-//go:build linux && (amd64 || arm64) && !noverbs
+//go:build linux && (amd64 || arm64)
 
-package ibv
+package abi
 
 import (
 	"encoding/binary"
@@ -12,11 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A sockaddr is C's struct sockaddr_storage.
-type sockaddr [128]byte
+// A Sockaddr is C's struct sockaddr_storage.
+type Sockaddr [128]byte
 
-func newSockaddr(addr netip.AddrPort) *sockaddr {
-	s := new(sockaddr)
+// NewSockaddr returns addr as C has it.
+func NewSockaddr(addr netip.AddrPort) *Sockaddr {
+	s := new(Sockaddr)
 	if ip := addr.Addr(); ip.Is4() {
 		*s.inet4() = unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: ip.As4()}
 	} else {
@@ -26,18 +27,19 @@ func newSockaddr(addr netip.AddrPort) *sockaddr {
 	return s
 }
 
-func (s *sockaddr) inet4() *unix.RawSockaddrInet4 {
+func (s *Sockaddr) inet4() *unix.RawSockaddrInet4 {
 	return (*unix.RawSockaddrInet4)(unsafe.Pointer(s))
 }
 
-func (s *sockaddr) inet6() *unix.RawSockaddrInet6 {
+func (s *Sockaddr) inet6() *unix.RawSockaddrInet6 {
 	return (*unix.RawSockaddrInet6)(unsafe.Pointer(s))
 }
 
 // port lies in the same place for both families.
-func (s *sockaddr) port() []byte { return s[unsafe.Offsetof(s.inet4().Port):] }
+func (s *Sockaddr) port() []byte { return s[unsafe.Offsetof(s.inet4().Port):] }
 
-func (s *sockaddr) addrPort() netip.AddrPort {
+// AddrPort is the inverse of NewSockaddr.
+func (s *Sockaddr) AddrPort() netip.AddrPort {
 	ip := netip.AddrFrom4(s.inet4().Addr)
 	if in6 := s.inet6(); in6.Family == unix.AF_INET6 {
 		if ip = netip.AddrFrom16(in6.Addr).Unmap(); ip.IsLinkLocalUnicast() {
