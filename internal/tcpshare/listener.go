@@ -64,7 +64,7 @@ func (p *port) addListener(ln *listener) *listener {
 	return ln
 }
 
-func (ln *listener) Addr() net.Addr { return ln.port.socket.Addr() }
+func (ln *listener) Addr() net.Addr { return net.TCPAddrFromAddrPort(ln.port.addr) }
 
 func (ln *listener) Accept() (net.Conn, error) {
 	select {
@@ -98,6 +98,8 @@ func (ln *listener) leave() (last bool) {
 	}
 	delete(ports, p.addr)
 	p.stop()
-	_ = p.socket.Close()
+	for _, socket := range p.sockets {
+		_ = socket.Close()
+	}
 	return true
 }

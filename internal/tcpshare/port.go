@@ -25,39 +25,47 @@ const (
 	maxDrain = 64 << 10
 )
 
-// A port is one listening socket, which sorts its connections among listeners.
+// A port sorts the connections of its sockets among listeners. It has one socket, unless it is a spare.
 type port struct {
 	addr      netip.AddrPort
-	socket    net.Listener
+	sockets   []net.Listener
 	listeners map[string]*listener // by magic
 	stop      context.CancelFunc
 	workers   sync.WaitGroup
 }
 
 func openPort(addr netip.AddrPort, patience time.Duration) (*port, error) {
+	socket, err := listenOn(addr, net.ListenConfig{})
+	if err != nil {
+		return nil, err
+	}
+	return newPort(netip.AddrPortFrom(addr.Addr(), numberOf(socket)), patience, socket), nil
+}
+
+func listenOn(addr netip.AddrPort, cfg net.ListenConfig) (net.Listener, error) {
 	network := "tcp"
 	if addr.Addr().Is4() { // or 0.0.0.0 would take IPv6 too
 		network = "tcp4"
 	}
-	var cfg net.ListenConfig
 	cfg.SetMultipathTCP(false) // whose sockets take only some of TCP's options
-	socket, err := cfg.Listen(context.Background(), network, addr.String())
-	if err != nil {
-		return nil, err
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	p := &port{
-		addr:   netip.AddrPortFrom(addr.Addr(), socket.Addr().(*net.TCPAddr).AddrPort().Port()),
-		socket: socket, listeners: make(map[string]*listener), stop: stop,
-	}
-	p.workers.Go(func() { p.accept(ctx, patience) })
-	return p, nil
+	return cfg.Listen(context.Background(), network, addr.String())
 }
 
-func (p *port) accept(ctx context.Context, patience time.Duration) {
+func numberOf(socket net.Listener) uint16 { return socket.Addr().(*net.TCPAddr).AddrPort().Port() }
+
+func newPort(addr netip.AddrPort, patience time.Duration, sockets ...net.Listener) *port {
+	ctx, stop := context.WithCancel(context.Background())
+	p := &port{addr: addr, sockets: sockets, listeners: make(map[string]*listener), stop: stop}
+	for _, socket := range sockets {
+		p.workers.Go(func() { p.accept(ctx, socket, patience) })
+	}
+	return p
+}
+
+func (p *port) accept(ctx context.Context, socket net.Listener, patience time.Duration) {
 	unclaimed := newLobby(min(maxUnclaimed, descriptorLimit()/4))
 	for unclaimed.makeRoom(ctx); ctx.Err() == nil; unclaimed.makeRoom(ctx) {
-		conn, err := p.socket.Accept()
+		conn, err := socket.Accept()
 		if err != nil {
 			unclaimed.evict() // which frees a descriptor
 			select {
@@ -86,7 +94,12 @@ func (p *port) handOver(ctx context.Context, conn net.Conn, place *visitor) bool
 		keep()
 		return false
 	}
-	ln, arrival := p.identify(ctx, &rewound{Conn: conn, unread: magic})
+	start, asked := readQuestion(conn, magic)
+	if asked { // by a dialer that will now know that it has the right port
+		keep()
+		return false
+	}
+	ln, arrival := p.identify(ctx, &rewound{Conn: conn, unread: start, number: p.addr.Port()})
 	if !keep() || ln == nil {
 		return false
 	}
@@ -158,6 +171,14 @@ func (p *port) hasTLS() bool {
 type rewound struct {
 	net.Conn
 	unread []byte
+	number uint16
+}
+
+// LocalAddr has the port number that the listeners asked for, also on a spare port.
+func (c *rewound) LocalAddr() net.Addr {
+	local := *c.Conn.LocalAddr().(*net.TCPAddr)
+	local.Port = int(c.number)
+	return &local
 }
 
 func (c *rewound) Read(b []byte) (int, error) {

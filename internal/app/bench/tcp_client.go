@@ -15,6 +15,7 @@ import (
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/secure"
+	"github.com/verbena-rdma/verbena/internal/tcpshare"
 )
 
 // tcpDialTime is enough for a host that has just answered RDMA, and for two lost SYNs.
@@ -43,8 +44,7 @@ func (c *Client) measureTCP(ctx context.Context, server netip.AddrPort) (results
 }
 
 func (c *Client) measureStream(ctx context.Context, server netip.AddrPort, result *Result) error {
-	dialer := net.Dialer{Timeout: min(peerTimeout(c.Config), tcpDialTime)}
-	conn, err := dialer.DialContext(ctx, "tcp", server.String())
+	conn, err := tcpshare.Dial(ctx, server.String(), min(peerTimeout(c.Config), tcpDialTime), c.Config.Key != nil)
 	if err != nil {
 		return fmt.Errorf("%w; let TCP %d through the firewall, and see whether the server warned that it lacks the port", err, server.Port())
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/secure"
+	"github.com/verbena-rdma/verbena/internal/tcpshare"
 	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
@@ -60,12 +61,11 @@ func (x *examination) connect(ctx context.Context) channel {
 }
 
 func (x *examination) connectTCP(ctx context.Context) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: x.cfg.PeerTimeout}
-	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(x.name, strconv.Itoa(int(x.remote.Port()))))
+	conn, err := tcpshare.Dial(ctx, net.JoinHostPort(x.name, strconv.Itoa(int(x.remote.Port()))), x.cfg.PeerTimeout, x.key != nil)
 	if err != nil {
 		return nil, err
 	}
-	x.local, x.remote = addrOf(conn.LocalAddr()).Addr(), addrOf(conn.RemoteAddr())
+	x.local, x.remote = addrOf(conn.LocalAddr()).Addr(), netip.AddrPortFrom(addrOf(conn.RemoteAddr()).Addr(), x.remote.Port())
 	return conn, nil
 }
 

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/verbena-rdma/verbena/internal/secure"
+	"github.com/verbena-rdma/verbena/internal/tcpshare"
 )
 
 // A control connection begins so:
@@ -64,7 +65,7 @@ type greeting struct {
 
 // Dial makes a control connection to a TCP address. key may be nil.
 func Dial(ctx context.Context, address, magic, token string, key []byte, hello Hello) (*ControlConn, error) {
-	socket, err := (&net.Dialer{Timeout: hello.Timeout}).DialContext(ctx, "tcp", address)
+	socket, err := tcpshare.Dial(ctx, address, hello.Timeout, key != nil)
 	if err != nil {
 		return nil, err
 	}

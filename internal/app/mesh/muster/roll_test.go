@@ -13,12 +13,13 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/mesh"
 	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
 	"github.com/verbena-rdma/verbena/internal/host"
+	"github.com/verbena-rdma/verbena/internal/tcpshare"
 )
 
 var patient = Options{Options: mesh.Options{Progress: func(string) {}}, Token: "right", Timeout: time.Minute, Wait: time.Millisecond}
 
 func TestTwoNamesOfOneServerAreRefused(t *testing.T) {
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	ln, err := tcpshare.Listen(netip.MustParseAddrPort("127.0.0.1:0"), agent.LeaderMagic)
 	if err != nil {
 		t.Fatal(err)
 	}
