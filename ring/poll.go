@@ -130,6 +130,8 @@ func (r *Ring) handle(done []verbena.Completion, err error) {
 			r.messagesDone++
 		case c.ID == idNudge:
 			r.nudged = false
+		case c.ID == idProof:
+			r.out.landed = r.out.delivered
 		default:
 			r.out.written(int(c.ID))
 		}

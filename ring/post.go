@@ -10,13 +10,14 @@ const (
 	// maxFreedMessages bounds the unconfirmed messages that carry no frame.
 	maxFreedMessages = 32
 	outboxMessages   = maxSlots + maxFreedMessages + 2
-	sendDepth        = outboxMessages + maxSlots + 1 // the frames, and a nudge
+	sendDepth        = outboxMessages + maxSlots + 2 // the frames, a nudge and a proof
 )
 
 // The IDs of sends. A frame's write has its slot's index.
 const (
 	idMessage = maxSlots + iota
 	idNudge
+	idProof
 )
 
 // A poster gathers operations for one post, and holds the buffers of messages.

@@ -209,7 +209,7 @@ func (r *Ring) handleMessage(m *message) bool {
 	case kindFreed:
 		return m.freed != 0
 	case kindEnd:
-		o.delivered = max(o.delivered, m.seq) // it may leave before it acknowledges them
+		o.delivered, o.landed = max(o.delivered, m.seq), max(o.landed, m.seq) // it may leave before it acknowledges them
 		r.end(io.EOF)
 	default:
 		return false

@@ -94,7 +94,6 @@ func (r *Ring) Info() verbena.Info { return r.conn.Info() }
 // Close delivers what was published, and disconnects. It waits for as long as the peer
 // keeps taking frames, and gives up when the peer has made no room for PeerTimeout. It
 // returns an error if a frame may not have arrived. Later calls return nil.
-// Where Info.ConfirmsDelivery is false, it can confirm only that TCP has the frames.
 //
 // Slots and frames that are still held end with the ring. In Go's memory their bytes
 // stay readable.
@@ -120,6 +119,9 @@ func (r *Ring) sendEnd() error {
 	}
 	r.saidEnd = true
 	r.stageMessage(&message{kind: kindEnd, entry: entry{seq: r.in.arrived}}, false)
+	if !r.conn.Info().ConfirmsDelivery { // a read is answered only after all that came before it has landed
+		r.stageSend(verbena.Op{Kind: verbena.OpRead, ID: idProof})
+	}
 	r.flush()
 	return nil
 }
@@ -151,7 +153,11 @@ func (r *Ring) settle(cause error) error {
 	ending := r.awaitEnding(&r.closers)
 	r.in.timer.Stop()
 	r.callers.Stop()
-	if r.out.delivered >= r.out.published {
+	confirmed := r.out.delivered
+	if !r.conn.Info().ConfirmsDelivery {
+		confirmed = r.out.landed
+	}
+	if confirmed >= r.out.published {
 		return nil
 	}
 	if cause == nil {
@@ -160,7 +166,7 @@ func (r *Ring) settle(cause error) error {
 	if cause == io.EOF { //nolint:errorlint // errCut and others explain themselves
 		cause = fmt.Errorf("the peer closed the ring first (%w)", cause)
 	}
-	return fmt.Errorf("close ring: frames from number %d on were not confirmed: %w", r.out.delivered, cause)
+	return fmt.Errorf("close ring: frames from number %d on were not confirmed: %w", confirmed, cause)
 }
 
 func (r *Ring) closeBuffers() error {

@@ -25,6 +25,7 @@ type outbound struct {
 
 	// Each is one past the number of the latest such frame.
 	published, sent, delivered uint64
+	landed                     uint64 // counts in place of delivered where a completion means only that TCP has a frame
 }
 
 // A Slot is room for one frame. Give it back with Publish or Discard.

@@ -29,8 +29,11 @@ type Conn struct {
 	out                         outbound
 	readDeadline, writeDeadline deadline
 	closed                      bool
-	failure                     error // why nothing more can be posted
-	drained                     bool  // nothing more will arrive either; implies failure
+	failure                     error   // why nothing more can be posted
+	drained                     bool    // nothing more will arrive either; implies failure
+	sender                      *sender // nil if there are immediates
+	awaitsDialer                bool    // a listener that must let the dialer speak first
+	unproven                    bool    // a completion does not show that bytes have landed
 	poller
 }
 
@@ -94,7 +97,7 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for n < len(p) && err == nil {
-		c.await(func() bool { return c.out.room(len(p)-n) > 0 || c.writeErr() != nil })
+		c.await(func() bool { return !c.awaitsDialer && c.out.room(len(p)-n) > 0 || c.writeErr() != nil })
 		var sent int
 		sent, err = c.sendSome(p[n:])
 		n += sent
@@ -176,6 +179,9 @@ func (c *Conn) Close() error {
 		return c.explain("close", net.ErrClosed)
 	}
 	c.post(c.in.signal(disconnect))
+	if c.unproven { // a read is answered only after all that came before it has landed
+		c.post(verbena.Op{Kind: verbena.OpRead, ID: idProof})
+	}
 	c.closed = true
 	c.interrupt()
 	c.readDeadline.stop()
@@ -187,7 +193,11 @@ func (c *Conn) Close() error {
 	c.await(func() bool { return c.drained })
 	c.callers.Stop()
 	c.recycle()
-	if lost := c.out.unconfirmed(); lost > 0 && !c.out.peerClosed {
+	lost := uint64(c.out.unconfirmed())
+	if c.unproven {
+		lost = c.out.posted
+	}
+	if lost > 0 && !c.out.peerClosed {
 		return c.explain("close", fmt.Errorf("the last %d bytes may not have arrived: %w", lost, c.peerErr()))
 	}
 	return nil

@@ -2,7 +2,6 @@ package stream
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 
@@ -17,7 +16,7 @@ func Dial(ctx context.Context, address string) (net.Conn, error) {
 // Dial connects to a listener at HOST[:PORT], and returns a [*Conn]. Once it
 // returns, ctx no longer matters.
 func (cfg Config) Dial(ctx context.Context, address string) (net.Conn, error) {
-	options, err := cfg.rdma(cfg.prepare)
+	options, err := cfg.rdma(func(rdma *verbena.Conn) error { return cfg.prepare(rdma, true) })
 	if err != nil {
 		return nil, fmt.Errorf("dial %s: %w", address, err)
 	}
@@ -25,7 +24,7 @@ func (cfg Config) Dial(ctx context.Context, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := start(rdma)
+	c, err := start(rdma, true)
 	if err != nil {
 		return nil, fmt.Errorf("dial %s: %w", address, err)
 	}
@@ -56,15 +55,12 @@ func (cfg Config) prepareToAccept(rdma *verbena.Conn) error {
 	if _, err := parseHello(rdma.Info().PrivateData); err != nil {
 		return &verbena.RejectedError{Reason: "this port takes rsockets streams, and the request had " + err.Error()}
 	}
-	return cfg.prepare(rdma)
+	return cfg.prepare(rdma, false)
 }
 
 // prepare makes a stream's memory and receives, and leaves the stream with rdma.
-func (cfg Config) prepare(rdma *verbena.Conn) error {
+func (cfg Config) prepare(rdma *verbena.Conn, dialing bool) error {
 	info := rdma.Info()
-	if err := needImmediates(info); err != nil {
-		return err
-	}
 	c := newConn(rdma)
 	in, out, err := c.buffers.register(rdma, cfg.bufferOn(info.Provider))
 	if err != nil {
@@ -77,31 +73,24 @@ func (cfg Config) prepare(rdma *verbena.Conn) error {
 	if ours.table, err = c.out.allocate(rdma, out); err != nil {
 		return err
 	}
-	if _, err := rdma.Post(receives[:]); err != nil {
+	first := receives[:]
+	// A dialer on soft has yet to learn whether its peer is an iWARP device.
+	if !info.Immediates || dialing && info.Provider == verbena.ProviderSoft {
+		if c.sender, err = newSender(rdma); err != nil {
+			return err
+		}
+		first = c.sender.convert(first)
+	}
+	if _, err := rdma.Post(first); err != nil {
 		return err
 	}
 	rdma.SetValue(c)
 	return rdma.SetPrivateData(ours.marshal())
 }
 
-func needImmediates(info verbena.Info) error {
-	if info.Immediates {
-		return nil
-	}
-	lacking := info.Device
-	if info.Provider == verbena.ProviderSoft {
-		lacking = "the iWARP device at " + info.RemoteAddr.String()
-	}
-	return fmt.Errorf("%w: streams need immediate data, which %s lacks", errors.ErrUnsupported, lacking)
-}
-
 // start makes a prepared stream usable, now that its connection is up.
-func start(rdma *verbena.Conn) (*Conn, error) {
+func start(rdma *verbena.Conn, dialing bool) (*Conn, error) {
 	info := rdma.Info()
-	if err := needImmediates(info); err != nil { // a dialer has only now learnt what its peer can do
-		_ = rdma.Close()
-		return nil, err
-	}
 	theirs, err := parseHello(info.PrivateData)
 	if err != nil {
 		_ = rdma.Close()
@@ -114,6 +103,15 @@ func start(rdma *verbena.Conn) (*Conn, error) {
 	c.local, c.remote = net.TCPAddrFromAddrPort(info.LocalAddr), net.TCPAddrFromAddrPort(info.RemoteAddr)
 	c.in.meet(theirs)
 	c.out.meet(theirs)
+	if info.Immediates {
+		c.sender = nil
+	} else {
+		c.out.depth = dataDepthBySend
+	}
+	if !info.Immediates && !dialing && info.Provider == verbena.ProviderVerbs {
+		c.awaitDialer()
+	}
+	c.unproven = !info.ConfirmsDelivery && info.Reads
 	c.grant()
 	c.callers.TakeOverLater()
 	return c, nil
@@ -126,7 +124,7 @@ func (ln listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, &net.OpError{Op: "accept", Net: network, Addr: ln.Addr(), Err: err}
 	}
-	c, err := start(rdma) // cannot fail: the hook has seen the same greeting
+	c, err := start(rdma, false) // cannot fail: the hook has seen the same greeting
 	if err != nil {
 		return nil, err
 	}

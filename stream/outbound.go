@@ -23,12 +23,13 @@ var tableOrder = binary.LittleEndian
 type outbound struct {
 	ring              *verbena.Region
 	posted, confirmed uint64 // bytes
-	inFlight          int    // data messages
+	inFlight, depth   int    // data messages
 	messages, allowed uint16 // data messages; both wrap
 
 	table           []byte                    // the peer writes it at any time
 	pieces          [tableSize]verbena.Remote // so this is what counts: checked copies, less what is filled
 	filled, offered uint64                    // pieces
+	pieceSize       uint64                    // of the first
 
 	finished   bool // this end writes no more
 	peerClosed bool // the peer reads no more
@@ -47,6 +48,14 @@ func (out *outbound) allocate(rdma *verbena.Conn, ring *verbena.Region) (verbena
 
 func (out *outbound) meet(peer hello) {
 	out.allowed, out.pieces[0], out.offered = peer.credits, peer.firstPiece, 1
+	out.depth, out.pieceSize = dataDepth, peer.firstPiece.Len
+}
+
+// hasEntry reports whether the table's next entry has been written. It may be arriving as we look,
+// for a later message. But its length comes last, and a peer's pieces all have one size.
+func (out *outbound) hasEntry() bool {
+	entry := out.table[out.offered%tableSize*entrySize:][:entrySize]
+	return out.offered-out.filled < tableSize && uint64(tableOrder.Uint32(entry[entrySize-4:])) == out.pieceSize
 }
 
 // credit accounts for a credit message, on a write of so many bytes.
@@ -78,7 +87,7 @@ func (out *outbound) unconfirmed() int { return int(out.posted - out.confirmed) 
 func (out *outbound) room(wanted int) int {
 	size := out.ring.Len()
 	wanted = min(wanted, size/4, maxChunk, size-int(out.posted%uint64(size)))
-	if out.messages == out.allowed || out.filled == out.offered || out.inFlight == dataDepth ||
+	if out.messages == out.allowed || out.filled == out.offered || out.inFlight == out.depth ||
 		wanted > size-out.unconfirmed() {
 		return 0
 	}

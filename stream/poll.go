@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	sendDepth = dataDepth + grantDepth + 2 // and one each of shutdown and disconnect
+	sendDepth = dataDepth + grantDepth + 3 // and one each of shutdown, disconnect and its proof
 	// Messages other than data need no credit, and receives are replaced in
 	// batches. With spares for both, a peer does not find us without one.
 	recvDepth   = credits + 4*refillBatch
@@ -93,8 +93,14 @@ func (c *Conn) complete(done *verbena.Completion) error {
 	case done.Kind == verbena.Written:
 		c.usedUp++
 		return c.hear(message(done.Imm), done.Len)
+	case done.Kind == verbena.OpRecv && c.sender != nil:
+		c.usedUp++
+		return c.hearSend(done)
 	case done.Kind == verbena.OpRecv:
 		return violation("sent a message that was not a write")
+	case done.ID == idPayload:
+	case done.ID == idProof:
+		c.unproven = false
 	case sent.kind() == kindData:
 		c.out.confirm(sent.number())
 	case sent.kind() == kindCredit:
@@ -121,7 +127,7 @@ func (c *Conn) hear(m message, written int) error {
 
 // grant gives the peer the room and the credits that have come free.
 func (c *Conn) grant() {
-	if !c.in.owesGrant() || !c.refill() {
+	if c.awaitsDialer || !c.in.owesGrant() || !c.refill() {
 		return
 	}
 	ops := c.grants[:0]
@@ -142,6 +148,9 @@ func (c *Conn) refill() bool {
 func (c *Conn) post(ops ...verbena.Op) bool {
 	if c.failure != nil || c.closed {
 		return false
+	}
+	if c.sender != nil {
+		ops = c.sender.convert(ops)
 	}
 	if _, err := c.rdma.Post(ops); err != nil {
 		c.fail(err)

@@ -12,7 +12,7 @@ import (
 // define it. A receiver offers pieces of its memory, by writing where they are
 // into the sender's table, and the sender fills each in turn. Every write has an
 // immediate, which is the message. As that uses up a receive, data also needs
-// credits.
+// credits. See [sender] for devices without immediates.
 
 const protocolVersion = 1
 
