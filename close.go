@@ -2,9 +2,12 @@ package verbena
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/verbena-rdma/verbena/internal/provider"
 )
 
 // Done returns a channel that is closed when the connection has ended, for any
@@ -73,13 +76,18 @@ func (c *Conn) finishSending() error {
 	c.waiters.Wake()
 
 	target := c.sendsPosted()
-	for c.sends.ops.Len() > 0 {
-		if !c.awaitOldestSend() {
-			c.end(fmt.Errorf("%w: %s took nothing more within %v", ErrTimeout, c.info.Remote, c.cfg.PeerTimeout))
-		}
+	c.awaitSends()
+	arrived := c.awaitDelivery()
+	if c.err == nil {
+		q.mu.Unlock()
+		c.qp.Shutdown()
+		q.mu.Lock()
 	}
 	c.end(ErrClosed)
-	if lost := max(int(target-c.sendsDone), c.unconfirmed); lost > 0 {
+	if !arrived {
+		return fmt.Errorf("close: what was sent may not have arrived: %w", c.err)
+	}
+	if lost := max(int(target)-int(c.sendsDone), c.unconfirmed); lost > 0 {
 		cause := c.err
 		if cause == io.EOF { //nolint:errorlint // providers return it bare
 			cause = fmt.Errorf("the peer disconnected first (%w)", cause)
@@ -87,6 +95,29 @@ func (c *Conn) finishSending() error {
 		return fmt.Errorf("close: %d operations were not confirmed: %w", lost, cause)
 	}
 	return nil
+}
+
+func (c *Conn) awaitSends() {
+	for c.sends.ops.Len() > 0 {
+		if !c.awaitOldestSend() {
+			c.end(fmt.Errorf("%w: %s took nothing more within %v", ErrTimeout, c.info.Remote, c.cfg.PeerTimeout))
+		}
+	}
+}
+
+// awaitDelivery is for standard iWARP, where sends and writes complete once TCP has them, and where
+// closing may drop what TCP still holds. An empty read is answered only after all of that has landed.
+//
+// It returns false if the peer stays silent. A peer that ends the connection meanwhile had what it wanted.
+func (c *Conn) awaitDelivery() bool {
+	if c.err != nil || c.info.Lacks&(provider.ConfirmsDelivery|provider.Reads) != provider.ConfirmsDelivery || c.latestRead == c.sendsPosted() {
+		return true
+	}
+	if c.stageSend(&Op{Kind: OpRead}, ownedByCaller, false) == nil {
+		c.submit()
+		c.awaitSends()
+	}
+	return !errors.Is(c.err, ErrTimeout)
 }
 
 // slowestDevice is the least that one connection is taken to get of a device, in bytes a second.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/byhand"
 	"github.com/verbena-rdma/verbena/internal/secure"
 )
 
@@ -42,9 +43,8 @@ const (
 )
 
 const (
-	defaultPeerTimeout = 10 * time.Second
-	defaultDepth       = 64
-	defaultMaxMessage  = 4096
+	defaultDepth      = 64
+	defaultMaxMessage = 4096
 
 	minPeerTimeout = 100 * time.Millisecond
 	maxDepth       = 1<<16 - outboxSlots // a device may allow less
@@ -63,6 +63,11 @@ type Config struct {
 	// without IPoIB, the peer must be Verbena: the two then connect their devices by
 	// way of TCP, at the address and port that is dialed.
 	Device string
+	// PartitionKey and ServiceLevel are for InfiniBand ports that connect in that way, and make a dialer
+	// do so. They imply ProviderVerbs. By default the ports take the first partition that they share, and
+	// an end takes the service level of the other. The key's top bit does not matter, and the level is 0 to 15.
+	PartitionKey uint16
+	ServiceLevel uint8
 	// Key, if set, encrypts the connections, and admits only peers that have the same key. It is
 	// KeySize random bytes, and never a password: see [ReadKeyFile].
 	//
@@ -93,12 +98,13 @@ type Config struct {
 	// The iwarp wire has TCP's.
 	DCQCN DCQCN
 	// PeerTimeout bounds a dial, a peer's silence, and how long Close waits for a peer
-	// that takes no data. It is 10 s by default, and at least 100 ms.
+	// that takes no data. It is 10 s by default, and at least 100 ms. Unless it is
+	// more than that default, a card may give up on a silent peer sooner.
 	PeerTimeout time.Duration
 
 	// SendDepth is how many operations other than receives Post takes before
 	// their completions are collected. RecvDepth is the same for receives. Both
-	// are 64 by default.
+	// are 64 by default. A listener lowers them for a device that allows less: see [Info].
 	SendDepth, RecvDepth int
 	// MaxMessage is the largest message for Send and Recv, and must be the same at
 	// both ends. It is 4 KiB by default, and at most 16 MiB.
@@ -115,7 +121,7 @@ type Config struct {
 	// [RejectedError] tells the dialer why, and any other goes to Warn.
 	//
 	// A listener runs many at once. Setup may run for a connection that never
-	// comes up, which is then closed: see [Conn.Done].
+	// comes up, which is then closed: see [Conn.Done]. So one Dial may run it more than once.
 	Setup func(*Conn) error
 
 	// Tap, if set, sees every packet on the soft provider's sockets that these
@@ -136,11 +142,11 @@ func (cfg Config) withDefaults(r role) (*Config, error) {
 		return nil, err
 	}
 	cfg.Provider = cmp.Or(cfg.Provider, ProviderAuto)
-	if cfg.Device != "" && cfg.Provider == ProviderAuto {
+	if cfg.needsDevice() && cfg.Provider == ProviderAuto {
 		cfg.Provider = ProviderVerbs
 	}
 	cfg.Wire = cmp.Or(cfg.Wire, WireAuto)
-	cfg.PeerTimeout = cmp.Or(cfg.PeerTimeout, defaultPeerTimeout)
+	cfg.PeerTimeout = cmp.Or(cfg.PeerTimeout, provider.DefaultPeerTimeout)
 	cfg.SendDepth = cmp.Or(cfg.SendDepth, defaultDepth)
 	cfg.RecvDepth = cmp.Or(cfg.RecvDepth, defaultDepth)
 	cfg.MaxMessage = cmp.Or(cfg.MaxMessage, defaultMaxMessage)
@@ -152,6 +158,10 @@ func (cfg Config) withDefaults(r role) (*Config, error) {
 	return &cfg, cmp.Or(cfg.check(), cfg.checkTLS(r), err)
 }
 
+func (cfg *Config) needsDevice() bool {
+	return cfg.Device != "" || cfg.PartitionKey != 0 || cfg.ServiceLevel != 0
+}
+
 // protect turns Key into TLS, and narrows cfg to the one wire that has it.
 func (cfg *Config) protect() error {
 	switch {
@@ -161,7 +171,7 @@ func (cfg *Config) protect() error {
 		return fmt.Errorf("%w: set Key or TLS, not both", ErrInvalid)
 	case cfg.Key != nil && len(cfg.Key) != KeySize: // an empty one must not mean no encryption
 		return fmt.Errorf("%w: Key has %d bytes, and must have %d random ones; read a key file with ReadKeyFile", ErrInvalid, len(cfg.Key), KeySize)
-	case cfg.Provider == ProviderVerbs, cfg.Device != "":
+	case cfg.Provider == ProviderVerbs, cfg.needsDevice():
 		return fmt.Errorf("%w: an RDMA device cannot encrypt, so Key and TLS need the soft provider", ErrInvalid)
 	case cfg.Wire == WireRoCE, cfg.Wire == WireDirect:
 		return fmt.Errorf("%w: the %s wire cannot encrypt, so Key and TLS need iwarp", ErrInvalid, cfg.Wire)
@@ -193,6 +203,12 @@ func (cfg Config) check() error {
 		return fmt.Errorf("%w: wire form %q is not auto, iwarp, roce or direct", ErrInvalid, cfg.Wire)
 	case cfg.Device != "" && cfg.Provider == ProviderSoft:
 		return fmt.Errorf("%w: device %q needs the verbs provider, not soft", ErrInvalid, cfg.Device)
+	case cfg.needsDevice() && cfg.Provider == ProviderSoft:
+		return fmt.Errorf("%w: PartitionKey and ServiceLevel need the verbs provider, not soft", ErrInvalid)
+	case cfg.PartitionKey == byhand.FullMember:
+		return fmt.Errorf("%w: PartitionKey %#x names no partition", ErrInvalid, cfg.PartitionKey)
+	case cfg.ServiceLevel > byhand.MaxServiceLevel:
+		return fmt.Errorf("%w: ServiceLevel is %d; use 0 to %d", ErrInvalid, cfg.ServiceLevel, byhand.MaxServiceLevel)
 	case provider.Wire(cfg.Wire).SoftOnly() && cfg.Provider == ProviderVerbs:
 		return fmt.Errorf("%w: the %s wire form needs the soft provider, not an RDMA device", ErrInvalid, cfg.Wire)
 	case cfg.Wire == WireIWARP && (cfg.MTU != 0 || cfg.Tap != nil || len(cfg.DCQCN.Params) > 0):
@@ -217,6 +233,8 @@ func (cfg Config) check() error {
 func (cfg Config) options() provider.Options {
 	return provider.Options{
 		Device:       cfg.Device,
+		PartitionKey: cfg.PartitionKey,
+		ServiceLevel: cfg.ServiceLevel,
 		TrafficClass: cfg.TrafficClass,
 		Wire:         provider.Wire(cfg.Wire),
 		MTU:          cfg.MTU,

@@ -50,7 +50,11 @@ func newConn(cfg *Config, endpoint provider.Endpoint, r role) (*Conn, error) {
 		disconnecting: make(chan struct{}), disconnected: make(chan struct{}),
 	}
 	if deepest := c.limits.MaxDepth - outboxSlots; max(cfg.SendDepth, cfg.RecvDepth) > deepest {
-		return nil, fmt.Errorf("%w: %s allows a queue depth of at most %d", ErrInvalid, c.info.Device, deepest)
+		if r == dialing {
+			return nil, fmt.Errorf("%w: %s allows a queue depth of at most %d", ErrInvalid, c.info.Device, deepest)
+		}
+		c.cfg = new(*cfg) // a listener cannot know which device a dialer will come by
+		c.cfg.SendDepth, c.cfg.RecvDepth = min(cfg.SendDepth, deepest), min(cfg.RecvDepth, deepest)
 	}
 	if c.domain == nil {
 		c.domain = new(Domain)

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 
 	"github.com/verbena-rdma/verbena/internal/hostport"
+	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/auto"
 )
 
@@ -67,12 +68,20 @@ func dialAddr(ctx context.Context, cfg *Config, peer netip.AddrPort) (*Conn, err
 	if err != nil {
 		return nil, err
 	}
-	endpoint, err := p.Resolve(ctx, peer, cfg.options())
-	if err != nil {
-		return nil, err
+	for tries := 1; ; tries++ {
+		endpoint, err := p.Resolve(ctx, peer, cfg.options())
+		if err != nil {
+			return nil, err
+		}
+		conn, err := connect(ctx, cfg, endpoint, dialing)
+		if _, transient := errors.AsType[provider.TransientError](err); !transient || tries == maxDialTries {
+			return conn, err
+		}
 	}
-	return connect(ctx, cfg, endpoint, dialing)
 }
+
+// maxDialTries is as many as SPDK gives a stale connection.
+const maxDialTries = 5
 
 // DefaultPort is used when an address names none. It is rping's.
 const DefaultPort = 7174

@@ -25,6 +25,7 @@ type cardRegion struct {
 }
 
 func (c *card) NewPD() (provider.PD, error) { return c, nil }
+func (*card) Limits() provider.Limits       { return provider.Limits{} }
 func (*card) Close() error                  { return nil }
 
 func (c *card) Register([]byte, work.Access) (provider.MR, error) {

@@ -56,7 +56,8 @@ type Op struct {
 	ID uint64
 
 	Local Slice
-	// More continues Local with up to three further slices: scatter/gather.
+	// More continues Local with up to three further slices: scatter/gather. An iWARP
+	// device may take fewer, and for a read none.
 	More []Slice
 	// Remote must be at least as long as the local slices together.
 	Remote Remote

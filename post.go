@@ -10,7 +10,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
-// maxSlices is the most local slices in one operation: few enough for every device.
+// maxSlices is the most local slices in one operation: few enough for nearly every device.
 const maxSlices = 4
 
 // A send's ID is its sequence number, from 1. Receives complete one by one, so order
@@ -151,6 +151,11 @@ func (op *Op) canInline(small bool) bool {
 	return !unreadable(op.Local) && !slices.ContainsFunc(op.More, unreadable)
 }
 
+func (op *Op) fillsReadTargets() bool {
+	lacks := func(s Slice) bool { return s.length != 0 && s.region.access&(ReadTarget|RemoteWrite) == 0 }
+	return !lacks(op.Local) && !slices.ContainsFunc(op.More, lacks)
+}
+
 func (c *Conn) checkSend(op *Op, opcode work.Opcode, length uint32) error {
 	switch {
 	case c.phase < established:
@@ -160,8 +165,14 @@ func (c *Conn) checkSend(op *Op, opcode work.Opcode, length uint32) error {
 	case c.info.Lacks != 0 && c.info.Lacks&featureFor(op) != 0:
 		return fmt.Errorf("%w: the iWARP peer at %s takes no %s; Conn.Info tells what it can do",
 			errors.ErrUnsupported, c.info.Remote, featureNames[featureFor(op)])
+	case opcode == work.SendImm:
+		return c.limits.NoSendImm
 	case opcode.IsSend():
 		return nil
+	case opcode == work.Read && len(op.More) >= c.limits.MaxReadSegments:
+		return fmt.Errorf("%w: a read into %d slices, and %s takes %d", errors.ErrUnsupported, 1+len(op.More), c.info.Device, c.limits.MaxReadSegments)
+	case opcode == work.Read && c.limits.ReadNeedsRemoteWrite && !op.fillsReadTargets():
+		return fmt.Errorf("%w: %s is an iWARP card, so the region that a read fills needs the access ReadTarget", ErrInvalid, c.info.Device)
 	case op.Remote.outOfRange:
 		return errRemoteRange
 	case uint64(length) > op.Remote.Len:
@@ -207,10 +218,6 @@ var errNotConnected = fmt.Errorf("%w: the connection is not up yet; the Setup ho
 func (c *Conn) signalBatch() {
 	sends, ops := c.queue.batch.sends, &c.sends.ops
 	first, most := ops.Len()-len(sends), min(maxRun, ops.Len()/minRuns)
-	// siw sends an unsignaled write from our own pages, and completes the next before TCP is done with those.
-	if c.info.Lacks&provider.ConfirmsDelivery != 0 {
-		most = 1
-	}
 	signal := func(i int) {
 		sends[i].Flags |= work.Signaled
 		ops.At(first + i).signaled = true

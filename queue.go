@@ -20,6 +20,7 @@ type Queue struct {
 	// mu also guards the state of the queue's connections. A connection with no
 	// Config.Queue has a Queue to itself.
 	mu      sync.Mutex
+	sizing  sync.Mutex  // held, before mu, while a source is made or enlarged
 	wanted  atomic.Bool // by a caller with work to post
 	sources []*source
 	results fifo.Queue[result]
@@ -36,12 +37,13 @@ type Queue struct {
 
 // A source is a Queue's completion queue on one device.
 type source struct {
-	device       provider.Device
-	cq           provider.CQ
-	conns        map[uint32]*Conn // by queue pair number
-	latest       *Conn            // saves most look-ups
-	latestQP     uint32
-	size, needed int
+	device   provider.Device
+	cq       provider.CQ
+	conns    map[uint32]*Conn // by queue pair number
+	latest   *Conn            // saves most look-ups
+	latestQP uint32
+	size     int // guarded by Queue.sizing
+	needed   int
 }
 
 // A result is a completion that the program has not collected.
@@ -188,24 +190,25 @@ func (q *Queue) endFailed() {
 	}
 }
 
-// join gives c its queue pair, completing on this queue.
+// join gives c its queue pair, completing on this queue. It does not hold q.mu while the
+// device works, which on a card would stall the queue's other connections.
 func (q *Queue) join(c *Conn, pd provider.PD) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
 	sendDepth, recvDepth := c.depths()
 	s, err := q.reserve(c.device, sendDepth+recvDepth)
 	if err != nil {
 		return err
 	}
-	c.qp, err = pd.NewQP(provider.QPConfig{
+	qp, err := pd.NewQP(provider.QPConfig{
 		SendCQ: s.cq, RecvCQ: s.cq, SendDepth: sendDepth, RecvDepth: recvDepth,
 		MaxSegments: min(maxSlices, c.limits.MaxSegments), OnFailure: c.onFailure,
 	})
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	if err != nil {
 		q.unreserve(s, sendDepth+recvDepth)
 		return err
 	}
-	s.conns[c.qp.Number()] = c
+	c.qp, s.conns[qp.Number()], s.latest = qp, c, nil
 	if q.callers.Sleepers() > 0 {
 		s.cq.Arm()
 	}
@@ -243,28 +246,50 @@ func (q *Queue) sourceOn(device provider.Device) *source {
 
 // reserve makes room for n more completions from device.
 func (q *Queue) reserve(device provider.Device, n int) (*source, error) {
-	s := q.sourceOn(device)
+	q.sizing.Lock()
+	defer q.sizing.Unlock()
+	q.mu.Lock()
+	q.init()
+	s, needed := q.sourceOn(device), n
+	if s != nil {
+		s.needed += n // which also keeps it open
+		needed = s.needed
+	}
+	q.mu.Unlock()
+
 	if s == nil {
-		q.init()
 		cq, err := device.NewCQ(n, q.signal)
 		if err != nil {
 			return nil, err
 		}
-		s = &source{device: device, cq: cq, conns: make(map[uint32]*Conn), size: n}
+		s = &source{device: device, cq: cq, conns: make(map[uint32]*Conn), size: n, needed: n}
+		q.mu.Lock()
+		defer q.mu.Unlock()
 		q.sources = append(q.sources, s)
+		return s, nil
 	}
-	if s.needed+n > s.size {
-		size := (s.needed + n) * 3 / 2
-		if s.cq.Resize(size) != nil { // near a limit there may still be room for what is needed
-			size = s.needed + n
-			if err := s.cq.Resize(size); err != nil {
-				return nil, err
-			}
-		}
-		s.size = size
+	if err := s.fit(needed); err != nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.unreserve(s, n)
+		return nil, err
 	}
-	s.needed += n
 	return s, nil
+}
+
+func (s *source) fit(needed int) error {
+	if needed <= s.size {
+		return nil
+	}
+	size := needed * 3 / 2
+	if s.cq.Resize(size) != nil { // near a limit there may still be room for what is needed
+		size = needed
+		if err := s.cq.Resize(size); err != nil {
+			return err
+		}
+	}
+	s.size = size
+	return nil
 }
 
 func (q *Queue) unreserve(s *source, n int) {

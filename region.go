@@ -28,19 +28,22 @@ const (
 	// ReadOnly promises that nothing is written to the region from either end. A
 	// read-only mapping needs it.
 	ReadOnly
+	// ReadTarget is for memory that this end's reads fill. On iWARP cards it acts as RemoteWrite, without
+	// which they cannot read. On any other device it adds nothing, and is not needed.
+	ReadTarget
 )
 
 func (a Access) check() error {
-	if a&^(RemoteRead|RemoteWrite|RemoteAtomic|ReadOnly) != 0 {
+	if a&^(RemoteRead|RemoteWrite|RemoteAtomic|ReadOnly|ReadTarget) != 0 {
 		return fmt.Errorf("%w: unknown access bits in %#x", ErrInvalid, uint8(a))
 	}
-	if a&ReadOnly != 0 && a&(RemoteWrite|RemoteAtomic) != 0 {
-		return fmt.Errorf("%w: a ReadOnly region cannot allow RemoteWrite or RemoteAtomic", ErrInvalid)
+	if a&ReadOnly != 0 && a&(RemoteWrite|RemoteAtomic|ReadTarget) != 0 {
+		return fmt.Errorf("%w: a ReadOnly region cannot allow RemoteWrite or RemoteAtomic, or be a ReadTarget", ErrInvalid)
 	}
 	return nil
 }
 
-func (a Access) rights() work.Access {
+func (a Access) rights(on provider.Limits) work.Access {
 	var rights work.Access
 	if a&ReadOnly == 0 {
 		rights |= work.LocalWrite
@@ -48,7 +51,7 @@ func (a Access) rights() work.Access {
 	if a&RemoteRead != 0 {
 		rights |= work.RemoteRead
 	}
-	if a&RemoteWrite != 0 {
+	if a&RemoteWrite != 0 || a&ReadTarget != 0 && on.ReadNeedsRemoteWrite {
 		rights |= work.RemoteWrite
 	}
 	if a&RemoteAtomic != 0 {
@@ -180,7 +183,7 @@ func (r *Region) registerOn(device provider.Device) error {
 	if earlier != nil && earlier.err == nil {
 		return nil
 	}
-	mr, err := r.register(r.domain.pds[device])
+	mr, err := r.register(r.domain.pds[device], r.access.rights(device.Limits()))
 	switch {
 	case err == nil:
 		r.registrations.Store(&registration{device: device, mr: mr, addr: mr.Addr(), lkey: mr.LKey(), next: first})
@@ -207,11 +210,11 @@ func (r *Region) retryOn(device provider.Device) (*registration, error) {
 	return r.on(device)
 }
 
-func (r *Region) register(pd provider.PD) (provider.MR, error) {
+func (r *Region) register(pd provider.PD, rights work.Access) (provider.MR, error) {
 	if r.beyond != nil {
-		return r.beyond.register(pd, uint64(r.size), r.access.rights())
+		return r.beyond.register(pd, uint64(r.size), rights)
 	}
-	return pd.Register(r.buf, r.access.rights())
+	return pd.Register(r.buf, rights)
 }
 
 func (reg *registration) find(device provider.Device) *registration {

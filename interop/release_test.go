@@ -55,6 +55,16 @@ func TestTalksToTheRelease(t *testing.T) {
 			})
 		}
 	}
+	t.Run("by hand", func(t *testing.T) {
+		first, second := lab.Guests(t)
+		for name, builds := range map[string][2]string{"release serves": {released, current}, "release dials": {current, released}} {
+			t.Run(name, func(t *testing.T) {
+				server, client := buildEnd{first, builds[0]}, buildEnd{second, builds[1]}
+				startServer(t, first, server.command("serve"))
+				wantText(t, client.MustRun(t, client.command("ping %v -c %d -i 0", first.IPv4, pings).WithEnv(byHand)), "verbs", allVerified)
+			})
+		}
+	})
 	t.Run("a TCP server on the release's port is left alone", func(t *testing.T) {
 		testTCPNeighbour(t, newBuildEnd(t, released, 1500), newBuildEnd(t, current, 1500))
 	})

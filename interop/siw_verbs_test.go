@@ -13,8 +13,7 @@ import (
 
 // beyondSIW returns a pattern of the conformance cases that ask more than siw gives.
 func beyondSIW(dialer, listener suiteEnd) string {
-	// A read takes one segment, so the provider allows every request only one.
-	cases := []string{"transfer/scatter-gather"}
+	var cases []string
 	if dialer.provider == "verbs" {
 		// These want ErrAccess at the dialer. siw gives the cause of a Terminate only to the
 		// kernel's log (siw_proc_terminate).
@@ -23,10 +22,6 @@ func beyondSIW(dialer, listener suiteEnd) string {
 	if listener.provider == "verbs" {
 		// An address that wraps passes siw's check of the range (siw_check_mem), and then fails as a fault of its own.
 		cases = append(cases, "protection/write-wrapping")
-	}
-	if dialer.provider == "verbs" && listener.provider == "verbs" {
-		// siw answers no read while a fenced write waits (siw_activate_tx_from_sq), so two of them deadlock.
-		cases = append(cases, "transfer/both-ways")
 	}
 	return "TestConformance/" + strings.Join(cases, "|TestConformance/")
 }

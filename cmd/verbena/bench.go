@@ -57,7 +57,7 @@ if the evidence points to one.`,
   verbena bench --compare before.json after.json --html change.html`,
 	}
 	flags := addBenchFlags(cmd)
-	conn := addConnFlags(cmd)
+	conn := addConnFlags(cmd).addPartitionFlags(cmd)
 	conn.key = addKeyFlag(cmd, "encrypt with this key, which the server has too")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if flags.compare {

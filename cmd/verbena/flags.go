@@ -20,6 +20,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/report"
 	"github.com/verbena-rdma/verbena/internal/app/size"
 	"github.com/verbena-rdma/verbena/internal/app/softwire"
+	"github.com/verbena-rdma/verbena/internal/host"
 )
 
 // noArguments is for a command without subcommands, where cobra's own check would report an unknown one.
@@ -54,6 +55,8 @@ const (
 type connFlags struct {
 	provider verbena.Provider
 	device   string
+	pkey     partitionKey
+	level    uint16
 	wire     verbena.Wire
 	timeout  seconds
 	pcap     string
@@ -79,18 +82,50 @@ func addConnFlagsWithWires(cmd *cobra.Command, wireUsage string, wires ...verben
 	return f
 }
 
+// addPartitionFlags is for a command whose two ends may connect their ports by hand.
+func (f *connFlags) addPartitionFlags(cmd *cobra.Command) *connFlags {
+	cmd.Flags().Var(&f.pkey, "pkey", "connect InfiniBand ports by hand, in this partition (default: the first that they share)")
+	cmd.Flags().Uint16Var(&f.level, "sl", 0, "connect InfiniBand ports by hand, on service level `N`, 0 to 15")
+	return f
+}
+
+// A partitionKey is in hexadecimal, as every InfiniBand tool shows it, with or without 0x.
+type partitionKey uint16
+
+func (*partitionKey) Type() string { return "KEY" }
+
+func (k *partitionKey) String() string {
+	if *k == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%#04x", uint16(*k))
+}
+
+func (k *partitionKey) Set(text string) error {
+	digits, prefixed := strings.CutPrefix(strings.ToLower(strings.TrimSpace(text)), "0x")
+	key, err := strconv.ParseUint(digits, 16, 16)
+	if err != nil || key&^host.FullMember == 0 || !prefixed && len(digits) != 4 {
+		return errors.New("write the key itself in hexadecimal, like 0x8001, and not its index")
+	}
+	*k = partitionKey(key)
+	return nil
+}
+
 // withConfig calls run with the Config that the flags describe, and then
 // finishes the capture. So run should close its connections before it returns.
 func (f *connFlags) withConfig(cmd *cobra.Command, run func(verbena.Config) error) error {
 	cfg := verbena.Config{
-		Provider:    f.provider,
-		Device:      f.device,
-		Wire:        f.wire,
-		PeerTimeout: time.Duration(f.timeout),
-		Warn:        func(message string) { warn(cmd, message) },
+		Provider:     f.provider,
+		Device:       f.device,
+		PartitionKey: uint16(f.pkey),
+		ServiceLevel: uint8(f.level),
+		Wire:         f.wire,
+		PeerTimeout:  time.Duration(f.timeout),
+		Warn:         func(message string) { warn(cmd, message) },
 	}
 	var err error
-	onDevice := f.provider == verbena.ProviderVerbs || f.device != ""
+	byHand := f.pkey != 0 || f.level != 0
+	onDevice := f.provider == verbena.ProviderVerbs || f.device != "" || byHand
 	switch cfg.Key, err = f.key.read(); {
 	case err != nil:
 		return err
@@ -100,6 +135,10 @@ func (f *connFlags) withConfig(cmd *cobra.Command, run func(verbena.Config) erro
 		return usageErrorf("--timeout must be at least %v", minTimeout)
 	case f.device != "" && f.provider == verbena.ProviderSoft:
 		return usageErrorf("--device needs the verbs provider, not soft")
+	case f.level > 15:
+		return usageErrorf("--sl must be from 0 to 15")
+	case byHand && f.provider == verbena.ProviderSoft:
+		return usageErrorf("--pkey and --sl need the verbs provider, not soft")
 	case onDevice && softwire.RulesOutDevices(f.wire):
 		return usageErrorf("--wire %s needs the soft provider, not an RDMA device", f.wire)
 	case f.pcap == "":

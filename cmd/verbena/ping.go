@@ -36,7 +36,7 @@ so use 'verbena bench --mode lat' to measure latency.`,
 	flags.VarP(&bytes, "size", "s", fmt.Sprintf("bytes in a ping, from %d to %d", rping.MinSize, rping.MaxSize))
 	flags.VarP(&interval, "interval", "i", "time between pings; a bare number is seconds")
 	asJSON := flags.Bool("json", false, "print only a summary, as JSON")
-	conn := addConnFlags(cmd)
+	conn := addConnFlags(cmd).addPartitionFlags(cmd)
 	conn.key = addKeyFlag(cmd, "encrypt with this key, which the server has too")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

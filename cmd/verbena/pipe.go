@@ -59,7 +59,7 @@ Both ends exit 0 only once everything has been written. In a script, use
 	flags.BoolVar(&f.reverse, "reverse", false, "the listener sends; give it at both ends")
 	flags.BoolVar(&f.noEncrypt, "no-encrypt", false, "only authenticate the data, if both ends say so")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print only the key, warnings and errors")
-	conn := addConnFlags(cmd)
+	conn := addConnFlags(cmd).addPartitionFlags(cmd)
 
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if f.listen == "" && oneHost(cmd, args) != nil || f.listen != "" && len(args) > 0 {

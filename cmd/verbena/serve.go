@@ -64,7 +64,7 @@ the path to other servers that have the same.`, verbena.DefaultPort, serve.Conne
 	flags.Var(&f.Limits.Memory, "max-memory", "the most memory for all clients together")
 	flags.StringVar(&f.Metrics, "metrics", "", "serve Prometheus metrics at http://`ADDR`/metrics; ADDR is [HOST]:PORT")
 	token := addTokenFlag(cmd, "take part in the meshes of those who know this `SECRET`")
-	conn := addConnFlags(cmd)
+	conn := addConnFlags(cmd).addPartitionFlags(cmd)
 	conn.key, conn.probes = addKeyFlag(cmd, "serve only those who have this key, from any address, and encrypt"), true
 
 	// These are for a parent process, such as bench with no HOST.

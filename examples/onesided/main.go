@@ -87,8 +87,8 @@ func borrow(ctx context.Context, host string) error {
 		return err
 	}
 
-	// This end's side of a transfer must be in a region too.
-	mem, err := conn.Alloc(2*size, verbena.LocalOnly)
+	// This end's side of a transfer must be in a region too, which a read will fill.
+	mem, err := conn.Alloc(2*size, verbena.ReadTarget)
 	if err != nil {
 		return err
 	}

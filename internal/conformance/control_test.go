@@ -6,6 +6,8 @@ import (
 	"encoding/gob"
 	"fmt"
 	"slices"
+
+	"github.com/verbena-rdma/verbena"
 )
 
 // The halves coordinate on a connection of their own, which still works when a
@@ -35,6 +37,14 @@ func hear[T any](h *half) (value T) {
 func (h *half) meet() {
 	h.tell(true)
 	hear[bool](h)
+}
+
+// meetBehind is meet, once c's completed writes have landed. On standard iWARP only a later message shows that.
+func (h *half) meetBehind(c *verbena.Conn) {
+	if !c.Info().ConfirmsDelivery {
+		h.exchange(c)
+	}
+	h.meet()
 }
 
 // orderMemory is for the race detector, which cannot see that a packet orders a

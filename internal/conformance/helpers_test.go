@@ -98,8 +98,8 @@ func pattern(seed, n int) []byte {
 
 // region returns a new region that holds a copy of contents.
 func (h *half) region(c *verbena.Conn, contents []byte, access verbena.Access) *verbena.Region {
-	if info := c.Info(); info.Provider == verbena.ProviderVerbs && !info.ConfirmsDelivery && access == verbena.LocalOnly {
-		access = verbena.RemoteWrite // on an iWARP device, the answer to a read is a write
+	if !c.Info().ConfirmsDelivery && access == verbena.LocalOnly {
+		access = verbena.ReadTarget
 	}
 	r, err := c.Alloc(len(contents), access)
 	h.must(err)

@@ -57,20 +57,20 @@ var writeSizes = halves{
 		for _, op := range ops {
 			h.must(c.Write(h.ctx, op.Local, op.Remote))
 		}
-		h.meet()
+		h.meetBehind(c)
 		copy(src.Bytes(), pattern(2, size))
 		h.meet()
 		h.run(c, ops...)
-		h.meet()
+		h.meetBehind(c)
 	},
 	listener: func(h *half) {
 		spans, size := h.edges()
 		c := h.connect()
 		dst := h.offer(c, make([]byte, size), verbena.RemoteWrite)
-		h.meet()
+		h.meetBehind(c)
 		h.wantBytes(dst.Bytes(), only(spans, pattern(1, size)))
 		h.meet()
-		h.meet()
+		h.meetBehind(c)
 		h.wantBytes(dst.Bytes(), only(spans, pattern(2, size)))
 		h.wantNoCompletion(c)
 	},
@@ -145,11 +145,19 @@ var scatterGather = halves{
 	dialer: func(h *half) {
 		c := h.connect()
 		src, dst := h.region(c, pattern(1, scatterRegion), verbena.LocalOnly), h.zeros(c, scatterRegion)
-		theirs := h.offered()
-		h.run(c,
-			inPieces(verbena.Op{Kind: verbena.OpWrite, ID: 1, Remote: theirs}, src, gathered),
-			inPieces(verbena.Op{Kind: verbena.OpRead, ID: 2, Remote: theirs}, dst, scattered),
-			inPieces(verbena.Op{Kind: verbena.OpSend, ID: 3}, src, gathered))
+		theirs, from := h.offered(), gathered
+		reads := []verbena.Op{inPieces(verbena.Op{Kind: verbena.OpRead, ID: 2, Remote: theirs}, dst, scattered)}
+		if info := c.Info(); info.Provider == verbena.ProviderVerbs && !info.ConfirmsDelivery {
+			// An iWARP device may take only three slices, and reads into one.
+			from, reads = slices.DeleteFunc(slices.Clone(from), func(s span) bool { return s.length == 0 }), nil
+			offset := 0
+			for _, s := range scattered {
+				reads = append(reads, verbena.Op{Kind: verbena.OpRead, ID: 2, Local: dst.Slice(s.offset, s.length), Remote: theirs.Slice(offset, s.length)})
+				offset += s.length
+			}
+		}
+		h.run(c, slices.Concat([]verbena.Op{inPieces(verbena.Op{Kind: verbena.OpWrite, ID: 1, Remote: theirs}, src, from)},
+			reads, []verbena.Op{inPieces(verbena.Op{Kind: verbena.OpSend, ID: 3}, src, from)})...)
 		h.wantScattered(dst)
 	},
 	listener: func(h *half) {
@@ -171,7 +179,7 @@ var registeredMemory = halves{
 		src, err := c.Register(pattern(1, 9000)[3:8003], verbena.LocalOnly)
 		h.must(err)
 		h.must(c.Write(h.ctx, whole(src), h.offered()))
-		h.meet()
+		h.meetBehind(c)
 	},
 	listener: func(h *half) {
 		c := h.connect()
@@ -179,7 +187,7 @@ var registeredMemory = halves{
 		dst, err := c.Register(buf[3:8003], verbena.RemoteWrite)
 		h.must(err)
 		h.tellRemote(c, dst)
-		h.meet()
+		h.meetBehind(c)
 		h.wantBytes(buf, only([]span{{3, 8000}}, pattern(1, 9000)))
 	},
 }

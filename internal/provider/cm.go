@@ -53,6 +53,8 @@ type Options struct {
 	MTU          int   // the largest to use; 0 takes the path's
 	TrafficClass uint8 // the IP header's DSCP and ECN; 0 takes the dialer's, or the system's
 	PeerTimeout  time.Duration
+	PartitionKey uint16                // for ports connected by hand; 0 takes one that they share
+	ServiceLevel uint8                 // likewise; at a listener, 0 takes the dialer's
 	Tap          func(ipPacket []byte) // may be nil
 	Warn         func(message string)
 	TLS          *tls.Config // only with [WireIWARP]
@@ -61,6 +63,9 @@ type Options struct {
 	NoRoCE, NoIWARP bool
 	ListenTCP       bool // a listener takes iWARP from anybody, on the TCP port of its number
 }
+
+// DefaultPeerTimeout is the PeerTimeout of a program that sets none.
+const DefaultPeerTimeout = 10 * time.Second
 
 // CapMTU returns mtu, or the options' if that is set and lower.
 func (o Options) CapMTU(mtu int) int { return min(mtu, cmp.Or(o.MTU, mtu)) }

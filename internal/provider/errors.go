@@ -21,6 +21,12 @@ var (
 	ErrUnsupported = errors.ErrUnsupported
 )
 
+// A TransientError is the failure of a dial that another try, with a new queue pair, may not meet.
+type TransientError struct{ Cause error }
+
+func (e TransientError) Error() string { return e.Cause.Error() }
+func (e TransientError) Unwrap() error { return e.Cause }
+
 // What every provider says of the same events.
 var (
 	ErrWithdrawn      = fmt.Errorf("%w: the peer withdrew during the handshake; it may be shutting down", ErrRefused)
@@ -45,6 +51,8 @@ func ExplainREJ(reason wire.Reason, privateData []byte, port uint16) error {
 		return Refusal(port)
 	case wire.ReasonNoResources, wire.ReasonTimeout:
 		return fmt.Errorf("%w: the peer dropped the request; it may be shutting down", ErrRefused)
+	case wire.ReasonStale: // the peer's manager drops the old connection on seeing this request
+		return TransientError{fmt.Errorf("%w: the peer still has an old connection with this queue pair's number; try again", ErrProtocol)}
 	case wire.ReasonInvalidMTU:
 		return fmt.Errorf("%w: the peer accepts no MTU that this end can use", ErrProtocol)
 	default:

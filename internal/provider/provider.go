@@ -24,15 +24,22 @@ type Device interface {
 
 // Limits is what a device can do.
 type Limits struct {
-	MaxDepth    int // work requests in one queue
-	MaxSegments int // scatter/gather entries in one request
-	MaxTransfer int // bytes in one operation
-	MaxInline   int // the most bytes that a post with [work.Inline] may copy with the CPU
-	Atomics     bool
-	Immediates  bool
+	MaxDepth        int // work requests in one queue
+	MaxSegments     int // scatter/gather entries in one request
+	MaxReadSegments int // in one READ
+	MaxTransfer     int // bytes in one operation
+	MaxInline       int // the most bytes that a post with [work.Inline] may copy with the CPU
+	Atomics         bool
+	Immediates      bool
 	// CopiedReceive is the longest message that the driver may copy into a receive
 	// with the CPU, which crashes on memory that only devices reach.
 	CopiedReceive int
+	// SendInvalidate says that the device takes [work.SendInvalidate].
+	SendInvalidate bool
+	// ReadNeedsRemoteWrite says that the memory which a read fills must have [work.RemoteWrite].
+	ReadNeedsRemoteWrite bool
+	// NoSendImm, if set, is why a send must have no immediate, though a write may.
+	NoSendImm error
 }
 
 // A PD is a protection domain: its keys work on its own queue pairs only.
@@ -105,14 +112,15 @@ type RecvRequest struct {
 }
 
 // A QP is a reliable-connection queue pair. It takes receives from the start,
-// and other work once an Endpoint has connected it.
+// and other work once an Endpoint has connected it. Each queue completes in order.
 type QP interface {
 	Number() uint32
 	// SetDCQCN comes before connecting. Nil turns it off. A card ignores it.
 	SetDCQCN(params *DCQCN)
 
 	// PostSend and PostRecv return how many requests were queued, and if that is
-	// not all, why. They keep no reference to their argument.
+	// not all, why. They keep no reference to their argument. After a failure they
+	// flush new work, or refuse it with Err.
 	PostSend(requests []SendRequest) (int, error)
 	PostRecv(requests []RecvRequest) (int, error)
 
@@ -125,6 +133,9 @@ type QP interface {
 	Err() error
 	// Fail moves the queue pair to the error state, which flushes its work.
 	Fail()
+	// Shutdown may precede Close once no send is outstanding. It does what is slow about a
+	// clean end on a card, so call it with no lock held. Err may then be net.ErrClosed.
+	Shutdown()
 	Stats() Stats
 	// Close returns once the queue pair can no longer touch memory. Completions
 	// that were not yet polled may be lost.

@@ -36,6 +36,8 @@ func readOptions(theirs *C.verbena_options) (cfg verbena.Config, err error) {
 	switch {
 	case o.traffic_class > math.MaxUint8:
 		return cfg, invalid("traffic_class is %d; use 0 to 255", o.traffic_class)
+	case o.partition_key > math.MaxUint16 || o.service_level > math.MaxUint8:
+		return cfg, invalid("partition_key is %#x and service_level %d; a key has 16 bits, and a level is 0 to 15", o.partition_key, o.service_level)
 	case o.flags&^(C.VERBENA_LISTEN_TCP|C.VERBENA_NO_ROCE) != 0:
 		return cfg, invalid("flags is %#x; use VERBENA_LISTEN_TCP and VERBENA_NO_ROCE", o.flags)
 	case o.peer_timeout_us < 0:
@@ -58,6 +60,8 @@ func readOptions(theirs *C.verbena_options) (cfg verbena.Config, err error) {
 		MaxMessage:   length(o.max_message),
 		MTU:          int(o.mtu),
 		TrafficClass: uint8(o.traffic_class),
+		PartitionKey: uint16(o.partition_key),
+		ServiceLevel: uint8(o.service_level),
 		ListenTCP:    o.flags&C.VERBENA_LISTEN_TCP != 0,
 		NoRoCE:       o.flags&C.VERBENA_NO_ROCE != 0,
 	}, nil

@@ -36,7 +36,7 @@ func (r *region) close() error {
 
 // The header's access bits are passed on as they are.
 var _ = [1]struct{}{}[(C.VERBENA_REMOTE_READ^verbena.RemoteRead)|(C.VERBENA_REMOTE_WRITE^verbena.RemoteWrite)|
-	(C.VERBENA_REMOTE_ATOMIC^verbena.RemoteAtomic)|(C.VERBENA_READ_ONLY^verbena.ReadOnly)]
+	(C.VERBENA_REMOTE_ATOMIC^verbena.RemoteAtomic)|(C.VERBENA_READ_ONLY^verbena.ReadOnly)|(C.VERBENA_READ_TARGET^verbena.ReadTarget)]
 
 // regionFor checks what every call that makes a region is given.
 func regionFor(conn handle, access C.uint32_t) (*region, verbena.Access, error) {

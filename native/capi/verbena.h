@@ -120,9 +120,12 @@ typedef struct verbena_options {
 	 */
 	const char *key_file; /* as "verbena keygen" writes */
 	const uint8_t *key;   /* VERBENA_KEY_SIZE random bytes, which are copied; never a password */
+	/* Either of these makes a dialer connect InfiniBand ports by hand. */
+	uint32_t partition_key; /* the first that the two ports share */
+	uint32_t service_level; /* 0 to 15: the other end's */
 } verbena_options;
 #define VERBENA_KEY_SIZE 32
-#define VERBENA_OPTIONS_INIT { sizeof(verbena_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 }
+#define VERBENA_OPTIONS_INIT { sizeof(verbena_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 }
 
 /* Listens at [HOST][:PORT]. The default port is 7174, and 0 picks a free one. */
 int verbena_listen(const char *address, const verbena_options *options, verbena_listener *listener);
@@ -173,7 +176,9 @@ enum {
 	VERBENA_REMOTE_READ = 1,
 	VERBENA_REMOTE_WRITE = 2,
 	VERBENA_REMOTE_ATOMIC = 4,
-	VERBENA_READ_ONLY = 8 /* neither end writes; a read-only mapping needs it */
+	VERBENA_READ_ONLY = 8, /* neither end writes; a read-only mapping needs it */
+	/* This end's reads fill it. On iWARP cards that takes VERBENA_REMOTE_WRITE, and elsewhere nothing. */
+	VERBENA_READ_TARGET = 16
 };
 
 /* Makes a zeroed region. *data is valid until the region is closed, also if conn is closed first. */

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/verbena-rdma/verbena"
@@ -77,9 +78,21 @@ func (c Client) Run(ctx context.Context) (Outcome, error) {
 func (c *Client) measureAll(ctx context.Context) (Outcome, error) {
 	var outcome Outcome
 	var mismatch error
+	atomics := true
 	for _, r := range c.Options.plan() {
+		if r.op == Atomic && !atomics {
+			continue
+		}
 		r.describe = !outcome.Info.RemoteAddr.IsValid()
 		err := c.connectAndMeasure(ctx, r, &outcome)
+		if err != nil && r.op == Atomic && len(c.Options.Ops) == 0 && strings.Contains(err.Error(), noAtomics) {
+			atomics, err = false, nil
+			lacking := "the server"
+			if outcome.Info.Provider == verbena.ProviderVerbs && !outcome.Info.Atomics {
+				lacking = outcome.Info.Device
+			}
+			c.warn(lacking + " has no atomics, so they are left out")
+		}
 		if errors.Is(err, errMismatch) {
 			mismatch, err = cmp.Or(mismatch, err), nil
 		}

@@ -8,7 +8,7 @@
 // The exception is a session: one more connection, which lasts for the whole run,
 // to bring DCQCN's settings to the server and its timeline back.
 //
-// Both ends run the same state machine, a flow. It needs nothing that iWARP
-// lacks: the dialer speaks first, there are no immediates, and credits ensure
+// Both ends run the same state machine, a flow. But for atomics, it needs nothing that
+// iWARP lacks: the dialer speaks first, there are no immediates, and credits ensure
 // that every send finds a receive.
 package bench

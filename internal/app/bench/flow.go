@@ -13,6 +13,9 @@ import (
 
 const unlimited = math.MaxUint64
 
+// noAtomics is in the error of either end. A server's reaches the client only as text, so it must not change.
+const noAtomics = "has no atomics"
+
 // An operation's ID is its flow's index, above a tag that says what it is.
 const (
 	tagMessage = iota
@@ -73,7 +76,9 @@ func newFlow(conn *verbena.Conn, r request, s side, index int, shared store, gpu
 	info := conn.Info()
 	switch {
 	case r.op == Atomic && !info.Atomics:
-		return nil, fmt.Errorf("%w: %s has no atomics; leave them out with --op", errors.ErrUnsupported, info.Device)
+		return nil, fmt.Errorf("%w: %s %s; leave them out with --op", errors.ErrUnsupported, info.Device, noAtomics)
+	case r.layout(s).receives > info.RecvDepth:
+		return nil, fmt.Errorf("%w: %s takes at most %d receives; lower --tx-depth", errors.ErrUnsupported, info.Device, info.RecvDepth)
 	case r.size > info.MaxTransfer:
 		return nil, fmt.Errorf("%w: %s moves at most %d bytes at once", errors.ErrUnsupported, info.Device, info.MaxTransfer)
 	}
@@ -101,7 +106,10 @@ func newFlow(conn *verbena.Conn, r request, s side, index int, shared store, gpu
 	return f, b.err
 }
 
-var targetAccess = [...]verbena.Access{Write: verbena.RemoteWrite, Read: verbena.RemoteRead, Atomic: verbena.RemoteAtomic}
+var (
+	localAccess  = [...]verbena.Access{Read: verbena.ReadTarget, Atomic: verbena.LocalOnly}
+	targetAccess = [...]verbena.Access{Write: verbena.RemoteWrite, Read: verbena.RemoteRead, Atomic: verbena.RemoteAtomic}
+)
 
 func (f *flow) allocate() (err error) {
 	if max(f.localSize, f.targetSize, f.mailbox()) > math.MaxInt {
@@ -116,7 +124,7 @@ func (f *flow) allocate() (err error) {
 		}
 	}
 	if f.localSize > 0 && f.localMemory.Region == nil {
-		if f.localMemory, err = f.newStore(f.localSize, verbena.LocalOnly); err != nil {
+		if f.localMemory, err = f.newStore(f.localSize, localAccess[f.op]); err != nil {
 			return err
 		}
 		f.fillLocal()

@@ -137,7 +137,7 @@ func readServerGPU(ctx context.Context, conn *verbena.Conn) (*GPU, error) {
 	if remote.UnmarshalBinary(reply[offset:]) != nil || remote.Len == 0 || remote.Len > maxGPUReport {
 		return nil, fmt.Errorf("%w: the server does not describe its GPU", errProtocol)
 	}
-	text, err := conn.Alloc(int(remote.Len), verbena.LocalOnly)
+	text, err := conn.Alloc(int(remote.Len), verbena.ReadTarget)
 	if err != nil {
 		return nil, err
 	}

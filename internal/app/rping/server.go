@@ -98,7 +98,7 @@ func (s *server) makeRoom(size int) (err error) {
 	if err := s.reserve(int64(size)); err != nil {
 		return err
 	}
-	s.buffer, err = s.conn.Alloc(size, verbena.LocalOnly)
+	s.buffer, err = s.conn.Alloc(size, verbena.ReadTarget)
 	return err
 }
 

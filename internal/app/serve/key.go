@@ -15,6 +15,7 @@ func (s *Server) listenWithKey(address string) (err error) {
 	s.doctor.OnlySessions = true
 	keyed, plain := s.cfg, s.cfg
 	keyed.Key, keyed.Device, keyed.Wire, keyed.Tap = s.key, "", verbena.WireIWARP, nil
+	keyed.PartitionKey, keyed.ServiceLevel = 0, 0
 	if keyed.Provider == verbena.ProviderVerbs {
 		keyed.Provider = verbena.ProviderAuto
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
@@ -18,7 +19,7 @@ import (
 type Verbs interface {
 	provider.Provider
 	Ports() []ibv.Port
-	Serves(local netip.Addr) (bool, error)
+	Serving(local netip.Addr) ([]ibv.Port, error)
 }
 
 // A Provider implements [provider.Provider] with the two that it holds.
@@ -47,37 +48,45 @@ func (p *Provider) Resolve(ctx context.Context, peer netip.AddrPort, opts provid
 		}
 		return nil, err
 	}
-	served, err := p.Verbs.Serves(path.Local)
+	serving, err := p.Verbs.Serving(path.Local)
 	if err != nil {
 		return nil, suggestSoft(err)
 	}
-	if !served {
-		p.warnOfIdleHardware(ports, peer.Addr(), opts)
+	if len(serving) == 0 {
+		p.warnOfIdleHardware(ports, fmt.Sprintf("the soft provider, as the route to %v leaves by no RDMA device", peer.Addr()), opts)
 		return p.Soft.Resolve(ctx, peer, opts)
+	}
+	if serving[0].Transport == ibv.IWARP { // often an onboard NIC, beside the card that was bought for this
+		others := slices.DeleteFunc(slices.Clone(ports), func(port ibv.Port) bool { return port.Transport == ibv.IWARP })
+		p.warnOfIdleHardware(others, fmt.Sprintf("%v, as the route to %v leaves by it", serving[0], peer.Addr()), opts)
 	}
 	p.warnOfBlindTap(opts)
 	return Suggesting{p.Verbs}.Resolve(ctx, peer, opts)
 }
 
-func (p *Provider) warnOfIdleHardware(ports []ibv.Port, peer netip.Addr, opts provider.Options) {
-	i := slices.IndexFunc(ports, func(port ibv.Port) bool { return port.Active && port.Hardware })
+func (p *Provider) warnOfIdleHardware(ports []ibv.Port, using string, opts provider.Options) {
+	i := slices.IndexFunc(ports, func(port ibv.Port) bool {
+		return port.Active && port.Hardware && (port.Transport != ibv.IWARP || len(port.Addrs) > 0)
+	})
 	if i < 0 {
 		return
 	}
 	idle := ports[i]
-	fix := fmt.Sprintf("use -d %v (Config.Device)", idle)
+	var fixes []string
 	if len(idle.Addrs) > 0 {
-		fix = fmt.Sprintf("dial the peer's address on the network of %v, or %s", idle.Addrs[0], fix)
+		fixes = append(fixes, fmt.Sprintf("dial the peer's address on the network of %v", idle.Addrs[0]))
+	}
+	if idle.Transport != ibv.IWARP { // which cannot connect by hand
+		fixes = append(fixes, fmt.Sprintf("use -d %v (Config.Device)", idle))
 	}
 	p.warnedIdle.Do(func() {
-		opts.Warn(fmt.Sprintf("using the soft provider, as the route to %v leaves by no RDMA device; "+
-			"for %v, which is active, %s", peer, idle, fix))
+		opts.Warn(fmt.Sprintf("using %s; for %v, which is active, %s", using, idle, strings.Join(fixes, ", or ")))
 	})
 }
 
 // warnOfEncryption is for an end that would otherwise have used a device at that address.
 func (p *Provider) warnOfEncryption(local netip.Addr, opts provider.Options) {
-	if served, _ := p.Verbs.Serves(local); served {
+	if serving, err := p.Verbs.Serving(local); len(serving) > 0 && err == nil {
 		p.warnedTLS.Do(func() {
 			opts.Warn("the key or certificate costs the hardware path: an RDMA device cannot encrypt, so this runs on TCP; " +
 				"on a network that you trust, leave it out")

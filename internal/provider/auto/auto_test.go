@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"strings"
@@ -23,10 +24,17 @@ type fake struct {
 	requests chan provider.Endpoint
 }
 
-func (f *fake) Ports() []ibv.Port               { return f.ports }
-func (f *fake) Serves(netip.Addr) (bool, error) { return f.serves, f.unusable }
-func (*fake) Providers() []string               { return nil }
-func (*fake) Addr() netip.AddrPort              { return netip.AddrPort{} }
+func (f *fake) Ports() []ibv.Port  { return f.ports }
+func (*fake) Providers() []string  { return nil }
+func (*fake) Addr() netip.AddrPort { return netip.AddrPort{} }
+
+// Serving takes the first port for the one that has the address.
+func (f *fake) Serving(netip.Addr) ([]ibv.Port, error) {
+	if !f.serves && f.unusable == nil {
+		return nil, nil
+	}
+	return f.ports[:1], f.unusable
+}
 
 func (f *fake) Resolve(_ context.Context, _ netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {
 	f.used = &opts
@@ -60,6 +68,15 @@ var (
 	cardAddr  = netip.MustParseAddr("192.0.2.1")
 	errBroken = errors.New("no library")
 )
+
+// cards returns an active port of each transport. Only the first has an address.
+func cards(transports ...ibv.Transport) (ports []ibv.Port) {
+	for i, transport := range transports {
+		ports = append(ports, ibv.Port{Device: fmt.Sprint("card", i), Number: 1, Active: true, Hardware: true, Transport: transport})
+	}
+	ports[0].Addrs = []netip.Addr{cardAddr}
+	return ports
+}
 
 // An outcome is which providers were used, the soft one with its wire form, and
 // what the user was told.
@@ -101,7 +118,11 @@ func TestDial(t *testing.T) {
 		"rxe elsewhere":       {fake{ports: rxe}, "auto", outcome{used: "soft/auto"}},
 		"a card elsewhere":    {fake{ports: card}, "auto", outcome{used: "soft/auto", warning: "network of 192.0.2.1"}},
 		"a card without IP":   {fake{ports: bareCard}, "auto", outcome{used: "soft/auto", warning: "-d mlx5_0:1"}},
-		"an unusable device":  {fake{ports: card, unusable: errBroken}, "auto", outcome{err: "no library; to do without"}},
+		"iWARP without IP":    {fake{ports: cards(ibv.RoCEv2, ibv.IWARP)[1:]}, "auto", outcome{used: "soft/auto"}},
+		"iWARP beside a card": {
+			fake{ports: cards(ibv.IWARP, ibv.InfiniBand), serves: true}, "auto", outcome{used: "verbs", warning: "for card1:1, which is active, use -d"},
+		},
+		"an unusable device": {fake{ports: card, unusable: errBroken}, "auto", outcome{err: "no library; to do without"}},
 	} {
 		check(t, name, c.verbs, c.wire, c.want, func(p *Provider, opts provider.Options) error {
 			_, err := p.Resolve(t.Context(), netip.MustParseAddrPort("127.0.0.1:7174"), opts)
@@ -126,6 +147,9 @@ func TestListen(t *testing.T) {
 		"and so is iwarp":        {serving, "::", "iwarp", outcome{used: "soft/iwarp"}},
 		"a card without IP":      {fake{ports: bareCard}, "::", "auto", outcome{used: "soft/auto verbs"}},
 		"an unusable device":     {broken, "::", "auto", outcome{used: "soft/auto-roce", warning: "soft provider only: no library"}},
+		"IPoIB leaves 4791":      {fake{ports: cards(ibv.InfiniBand, ibv.RoCEv2), serves: true}, "::", "roce", outcome{used: "soft/roce verbs"}},
+		"and so does RoCE v1":    {fake{ports: cards(ibv.RoCEv1), serves: true}, "::", "auto", outcome{used: "soft/auto verbs"}},
+		"and iWARP":              {fake{ports: cards(ibv.IWARP), serves: true}, "::", "auto", outcome{used: "soft/auto verbs"}},
 		"and at its own address": {broken, "192.0.2.1", "auto", outcome{err: "no library"}},
 	} {
 		check(t, name, c.verbs, c.wire, c.want, func(p *Provider, opts provider.Options) error {

@@ -18,22 +18,24 @@ func (p *Provider) Listen(addr netip.AddrPort, opts provider.Options) (provider.
 	if addr.Addr().IsLoopback() || opts.Wire.SoftOnly() {
 		return p.Soft.Listen(addr, opts)
 	}
-	ports := p.Verbs.Ports()
-	if len(ports) == 0 {
+	if len(p.Verbs.Ports()) == 0 {
 		return p.Soft.Listen(addr, opts)
 	}
-	served, err := p.Verbs.Serves(addr.Addr())
+	serving, err := p.Verbs.Serving(addr.Addr())
 	if err != nil && !addr.Addr().IsUnspecified() {
 		return nil, suggestSoft(err)
 	}
-	softOpts := opts
-	if served || err != nil { // UDP 4791 is the device's, whether or not we can use the device
+	softOpts, served := opts, len(serving) > 0 && err == nil
+	by := func(t ibv.Transport) bool {
+		return slices.ContainsFunc(serving, func(port ibv.Port) bool { return port.Transport == t })
+	}
+	if by(ibv.RoCEv2) { // UDP 4791 is the device's, whether or not we can use the device
 		if opts.Wire == provider.WireRoCE {
 			return p.Verbs.Listen(addr, opts)
 		}
 		softOpts.NoRoCE = true
 	}
-	if served && slices.ContainsFunc(ports, func(port ibv.Port) bool { return port.IWARP }) { // and so is the TCP port
+	if served && by(ibv.IWARP) { // and so is the TCP port
 		softOpts.ListenTCP = false
 	}
 	for tries := 1; ; tries++ {

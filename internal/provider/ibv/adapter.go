@@ -20,6 +20,7 @@ type adapter struct {
 	context *abi.Context
 	attr    abi.DeviceAttr
 	iwarp   bool
+	quirks  quirks
 	ports   []*port
 	removed atomic.Bool
 	events  events
@@ -94,6 +95,7 @@ func newAdapter(name string, context *abi.Context) (*adapter, error) {
 	if err := status(func() int32 { return verbs.queryDevice(context, &a.attr) }); err != nil {
 		return nil, fmt.Errorf("query %s: %w", name, err)
 	}
+	a.quirks = quirksByVendor[a.attr.Vendor]
 	for i := range a.attr.Ports {
 		p, err := newPort(a, i+1)
 		if err != nil {

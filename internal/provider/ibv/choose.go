@@ -101,9 +101,13 @@ func portServing(local netip.Addr) (*port, error) {
 	return id.port()
 }
 
-func served(local netip.Addr) (bool, error) {
+// nameServing returns that port as DEV:PORT, or "".
+func nameServing(local netip.Addr) (string, error) {
 	p, err := portServing(local)
-	return p != nil, err
+	if p == nil {
+		return "", err
+	}
+	return p.fullName(), nil
 }
 
 // sourceFor finds an address on one of ports from which IP reaches peer: the

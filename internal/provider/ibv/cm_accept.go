@@ -13,6 +13,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/ibv/abi"
+	"github.com/verbena-rdma/verbena/internal/tcpshare"
 )
 
 // A cmRequest is the listener's end of a connection.
@@ -23,9 +24,9 @@ type cmRequest struct {
 
 // listenCM listens with the connection manager, and settles the port number.
 func (ln *listener) listenCM() error {
-	locals := []netip.Addr{ln.addr.Addr()}
-	if locals[0] == netip.IPv6Unspecified() {
-		locals = []netip.Addr{netip.IPv4Unspecified(), locals[0]}
+	locals, err := ln.cmAddrs()
+	if err != nil {
+		return err
 	}
 	for i, local := range locals {
 		err := ln.listenCMAt(local)
@@ -38,6 +39,45 @@ func (ln *listener) listenCM() error {
 		}
 	}
 	return nil
+}
+
+// cmAddrs returns where to listen. An iWARP device answers TCP at the listener's port number, in
+// place of the kernel or by way of it. So if the process has other uses for that port already, as with
+// a key, the listener keeps to the addresses of the other devices.
+func (ln *listener) cmAddrs() ([]netip.Addr, error) {
+	given := ln.addr.Addr()
+	all := []netip.Addr{given}
+	if given == netip.IPv6Unspecified() {
+		all = []netip.Addr{netip.IPv4Unspecified(), given}
+	}
+	iwarp := slices.DeleteFunc(survey(), func(p Port) bool { return p.Transport != IWARP })
+	if !given.IsUnspecified() {
+		if p, _ := portServing(given); p == nil || !p.iwarp {
+			iwarp = nil
+		}
+	}
+	if len(iwarp) == 0 || !tcpshare.IsOpen(ln.addr) {
+		ln.onIWARP = len(iwarp) > 0
+		return all, nil
+	}
+	var others []netip.Addr
+	inTheWay := slices.ContainsFunc(iwarp, func(p Port) bool { return !p.Hardware }) || !given.IsUnspecified() // siw binds even with no address
+	for _, local := range machineAddrs() {
+		switch p, _ := portServing(local.Addr()); {
+		case p == nil:
+		case p.iwarp:
+			inTheWay = true
+		case given.IsUnspecified() && (given.Is6() || local.Addr().Is4()):
+			others = append(others, local.Addr())
+		}
+	}
+	switch {
+	case !inTheWay:
+		return all, nil
+	case len(others) == 0 && !slices.ContainsFunc(ln.ports, func(p *port) bool { return !p.iwarp }):
+		return nil, fmt.Errorf("%w: %v needs TCP port %d, which this program has for something else", provider.ErrAddrInUse, iwarp[0], ln.addr.Port())
+	}
+	return others, nil
 }
 
 func (ln *listener) listenCMAt(local netip.Addr) error {
@@ -71,6 +111,10 @@ func (ln *listener) listenCMAt(local netip.Addr) error {
 
 // admit returns the endpoint for a request, or else rejects it and returns nil.
 func (ln *listener) admit(in incoming) provider.Endpoint {
+	if tcpshare.AsksForSpare(in.privateData) {
+		in.id.turnAway(tcpshare.DescribeSpare(ln.spare))
+		return nil
+	}
 	p, err := in.id.port()
 	var attr *abi.PortAttr
 	if err == nil {

@@ -7,11 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/ibv/abi"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/byhand"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 )
 
@@ -38,16 +41,10 @@ func (d *cmDialer) Establish(ctx context.Context, given provider.QP, privateData
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, d.opts.PeerTimeout, d.silence())
-	defer cancel()
-	if err := d.offer(rdmacm.connect, qp, d.terms(maxReads, maxReads), privateData); err != nil {
-		if errors.Is(err, unix.ECONNREFUSED) { // siw makes its TCP connection within the call
-			return provider.Refusal(d.Info().Remote.Port())
-		}
-		return fmt.Errorf("send a connection request from %v: %w", d.port, err)
-	}
-	reply, err := d.id.next(ctx)
-	if err != nil {
+	reply, err := d.request(ctx, qp, privateData)
+	if errors.Is(err, errSilence) {
+		return d.silence()
+	} else if err != nil {
 		return err
 	}
 	if reply.kind != abi.RDMA_CM_EVENT_CONNECT_RESPONSE && reply.kind != abi.RDMA_CM_EVENT_ESTABLISHED {
@@ -65,12 +62,61 @@ func (d *cmDialer) Establish(ctx context.Context, given provider.QP, privateData
 	return d.markEstablished(qp, d.awaitEnd)
 }
 
+var errSilence = errors.New("no reply")
+
+// request returns the event that answers it.
+func (d *cmDialer) request(ctx context.Context, qp *queuePair, privateData []byte) (cmEvent, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, d.opts.PeerTimeout, errSilence)
+	defer cancel()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	peer, privateData := d.Info().Remote, slices.Clone(privateData)
+	send := func() {
+		switch err := d.offer(rdmacm.connect, qp, d.terms(maxReads, maxReads), privateData); {
+		case errors.Is(err, unix.ECONNREFUSED):
+			giveUp(provider.Refusal(peer.Port()))
+		case err != nil:
+			giveUp(fmt.Errorf("send a connection request from %v: %w", d.port, err))
+		}
+	}
+	if d.port.iwarp { // siw makes its TCP connection within the call, and nothing interrupts that
+		go send()
+		return d.id.next(ctx)
+	}
+	send()
+	if d.port.ethernet {
+		defer time.AfterFunc(roceV1Delay, func() {
+			if d.findsRoCEv1(ctx, peer) {
+				giveUp(provider.TransientError{Cause: d.silence()})
+			}
+		}).Stop()
+	}
+	return d.id.next(ctx)
+}
+
+// roceV1Delay is far longer than a reply takes.
+const roceV1Delay = 500 * time.Millisecond
+
+// findsRoCEv1 reports whether the peer can be reached by hand, and only with RoCE v1. Linux dials with
+// v2 wherever the port has it (CMA_PREFERRED_ROCE_GID_TYPE), which a ConnectX-3 does not hear.
+func (d *cmDialer) findsRoCEv1(ctx context.Context, peer netip.AddrPort) bool {
+	if !d.port.speaks(byhand.RoCEv1) || !d.port.speaks(byhand.RoCEv2) {
+		return false
+	}
+	path, err := findPath(ctx, []*port{d.port}, peer, d.opts)
+	return err == nil && path.kind == byhand.RoCEv1
+}
+
 func (d *cmDialer) silence() error {
 	need := "is on this fabric"
-	if d.port.iwarp {
-		need = fmt.Sprintf("has an iWARP device and lets in TCP port %d", d.info.Remote.Port())
-	} else if d.port.ethernet {
-		need = "has a RoCE device or a soft listener, and lets in UDP port 4791"
+	switch {
+	case d.port.iwarp:
+		need = fmt.Sprintf("has an iWARP device and lets in TCP port %d", d.Info().Remote.Port())
+	case d.port.hasOnlyRoCEv1():
+		need = "has a card with RoCE v1, and no router between: this port has only RoCE v1, which rxe and a soft listener lack"
+	case d.port.ethernet:
+		need = "has a RoCE device or a soft listener, and lets in UDP port 4791; " +
+			"if its card has only RoCE v1, as a ConnectX-3 has, set VERBENA_VERBS=byhand"
 	}
 	return fmt.Errorf("%w on %v after %v; check that the host %s", provider.ErrTimeout, d.port, d.opts.PeerTimeout, need)
 }

@@ -88,8 +88,14 @@ func (ep *cmEndpoint) Close() error {
 		qp.Fail()
 		ep.disconnect(qp, over)
 	}
+	if qp == nil && ep.port.iwarp { // this waits for an unanswered dial (destroy_cm_id in iwcm.c)
+		go ep.id.destroy()
+		return nil
+	}
 	ep.id.destroy()
-	<-over
+	if <-over; qp != nil {
+		qp.awaitDestroyed()
+	}
 	return nil
 }
 

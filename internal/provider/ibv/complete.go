@@ -29,13 +29,21 @@ func (qp *queuePair) complete(cq *completionQueue, wc *abi.WC, done *work.Comple
 	} else {
 		qp.keepalive.busy = true
 	}
+	var errno int32
+	if request.op == work.Read && qp.port.iwarp {
+		errno = qp.finishRead()
+	}
 	qp.mu.Unlock()
+	if errno != 0 { // it was checked when it was posted, so the connection has ended
+		qp.port.readAsyncEvents()
+		qp.abort(qp.explainSilentFailure())
+	}
 
 	*done = work.Completion{ID: request.id, QP: qp.number, Op: request.op, Status: outcome}
 	if isRecv && outcome == work.Success {
 		putReceived(done, wc)
 	}
-	return ok && !request.probe
+	return ok && !request.probe && (!request.unsignaled || outcome != work.Success)
 }
 
 // statusOf gives a failed receive this end's view. rxe reports what it told the sender.

@@ -92,7 +92,7 @@ func TestListenerHangsUpOnBadExchanges(t *testing.T) {
 		"silence":          {impatient, "", false},
 		"half a header":    {impatient, byhand.Magic, false},
 		"another protocol": {patient, "GET / HTTP/1.1\r\n\r\n", false},
-		"another version":  {patient, byhand.Magic + "\x02\x01\x00\x02..", true},
+		"another version":  {patient, byhand.Magic + "\x7f\x01\x00\x02..", true},
 	} {
 		tcp := expect.Value(net.Dial("tcp", c.ln.Addr().String()))(t)
 		_ = tcp.SetDeadline(time.Now().Add(30 * time.Second))
@@ -112,7 +112,7 @@ func TestListenerTellsOfAnotherFabric(t *testing.T) {
 	if a, _ := connect(t, verbena.Config{}, ln); a.Info().LinkLayer == "InfiniBand" {
 		kind = byhand.RoCEv1
 	}
-	request := &byhand.Message{Type: byhand.Request, QP: 2, MTU: 1024, GIDs: []byhand.GID{{Kind: kind, Addr: ln.Addr().Addr()}}}
+	request := &byhand.Message{Version: 1, Type: byhand.Request, QP: 2, MTU: 1024, GIDs: []byhand.GID{{Kind: kind, Addr: ln.Addr().Addr()}}}
 	if err := byhand.Write(tcp, request); err != nil {
 		t.Fatal(err)
 	}

@@ -35,8 +35,9 @@ type completionQueue struct {
 	latest *queuePair            // saves most look-ups
 	size   int                   // as asked for; each queue pair's probe needs one more
 	closed bool
+	life   lifetime
 
-	// Some drivers cannot resize a queue: siw, cxgb4 and older bnxt_re. A queue pair that does not
+	// Some drivers cannot resize a queue, such as siw and cxgb4. A queue pair that does not
 	// fit then uses next, a larger queue that is polled, armed and closed along with this one.
 	fixed    bool
 	reserved int // the most completions that qps can have waiting here
@@ -66,6 +67,7 @@ func (p *port) newCQ(size int, wake chan<- struct{}) (*completionQueue, error) {
 	}
 	cq := &completionQueue{
 		port: p, raw: raw, wake: wake, size: size, polled: cArray[abi.WC](pollBatch), qps: make(map[uint32]*queuePair),
+		fixed: p.quirks.slowResize,
 	}
 	cq.poll = call{p.context.PollCQ, [3]uintptr{address(raw), 0, address(&cq.polled[0])}}
 	cq.notify = call{p.context.ReqNotifyCQ, [3]uintptr{address(raw)}}
@@ -179,6 +181,8 @@ func (cq *completionQueue) fit(size int) error {
 	if err := cq.port.checkCQSize(size); err != nil || cq.fixed {
 		return err
 	}
+	// A resize stalls the queue, so leave room for the probes of queue pairs to come.
+	size = min(size+size/8, int(cq.port.attr.MaxCQE))
 	err := status(func() int32 { return verbs.resizeCQ(cq.raw, int32(size)) })
 	switch {
 	case errors.Is(err, unix.EOPNOTSUPP), errors.Is(err, unix.ENOSYS):
@@ -246,9 +250,11 @@ func (cq *completionQueue) Close() error {
 
 	p := cq.port
 	p.locked(func() { delete(p.cqs, address(cq.raw)) })
-	err := status(func() int32 { return verbs.destroyCQ(cq.raw) })
 	freeArray(cq.polled)
-	p.leaveEvents()
+	err := cq.life.end(func() int32 {
+		defer p.leaveEvents()
+		return verbs.destroyCQ(cq.raw)
+	})
 	if err != nil {
 		return fmt.Errorf("close a completion queue on %v: %w", p, err)
 	}

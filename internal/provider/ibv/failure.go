@@ -5,7 +5,6 @@ package ibv
 import (
 	"fmt"
 	"io"
-	"runtime"
 	"time"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
@@ -15,35 +14,6 @@ import (
 
 // ackGrace is for acknowledgements that a disconnection overtook, as it travels apart.
 const ackGrace = 20 * time.Millisecond
-
-// flushGrace is how long a device may take to flush a send queue.
-const flushGrace = 20 * time.Millisecond
-
-// Fail waits for the flush of unsignaled requests, which a device carries out in the background.
-// Only the first flushed completion shows which of them had succeeded, and Close would lose it.
-func (qp *queuePair) Fail() {
-	qp.mu.Lock()
-	qp.stop(provider.ErrFailedHere)
-	qp.mu.Unlock()
-	qp.awaitFlush(flushGrace)
-}
-
-func (qp *queuePair) awaitFlush(patience time.Duration) {
-	for start := time.Now(); qp.hasUnsignaled() && time.Since(start) < patience; runtime.Gosched() {
-		qp.sendCQ.drain()
-	}
-}
-
-func (qp *queuePair) hasUnsignaled() bool {
-	qp.mu.Lock()
-	defer qp.mu.Unlock()
-	for i := range qp.sends.posted.Len() {
-		if qp.sends.posted.At(i).unsignaled {
-			return !qp.closed
-		}
-	}
-	return false
-}
 
 // abort fails the queue pair and tells its owner, unless it has failed already.
 func (qp *queuePair) abort(cause error) {
@@ -64,7 +34,9 @@ func (qp *queuePair) stop(cause error) {
 }
 
 func (qp *queuePair) flush() {
-	verbs.modifyQP(qp.raw, &abi.QPAttr{State: abi.IBV_QPS_ERR}, abi.IBV_QP_STATE)
+	if !qp.draining {
+		verbs.modifyQP(qp.raw, &abi.QPAttr{State: abi.IBV_QPS_ERR}, abi.IBV_QP_STATE)
+	}
 }
 
 // diagnose fails the queue pair over its first failed completion, which came from cq.
@@ -108,6 +80,9 @@ func (qp *queuePair) explainSilentFailure() error {
 }
 
 func (p *port) lossAdvice() string {
+	if p.hasOnlyRoCEv1() {
+		return "it has only RoCE v1, which crosses no router, and needs one MTU on every hop and flow control under load"
+	}
 	if p.ethernet {
 		return "RoCE needs UDP 4791 open both ways, one MTU on every hop, and PFC or ECN under load"
 	}
@@ -119,24 +94,27 @@ func (a *adapter) iwarpRules() string {
 	if !a.iwarp {
 		return ""
 	}
-	return " (on iWARP a message must find a receive already posted, the dialer must send first, " +
-		"and on most cards a read's local region needs RemoteWrite)"
+	return " (on iWARP a message must find a receive already posted, and the dialer must send first)"
 }
 
 // peerDisconnected ends the queue pair with cause, unless it turns out to have
 // failed first: a peer whose request we refused disconnects too.
 func (qp *queuePair) peerDisconnected(cause error) {
+	defer close(qp.hungUp)
 	if qp.drain(); qp.awaitsAcks() {
 		time.Sleep(ackGrace)
 	}
+	qp.noticeStop()
+	qp.abort(cause)
+}
+
+// noticeStop takes in what has completed, and fails the queue pair if the device has stopped it.
+func (qp *queuePair) noticeStop() {
 	stopped := qp.stoppedByDevice()
-	qp.drain()
-	if !stopped {
-		qp.abort(cause)
-		return
+	if qp.drain(); stopped {
+		qp.port.readAsyncEvents()
+		qp.abort(qp.explainSilentFailure())
 	}
-	qp.port.readAsyncEvents()
-	qp.abort(qp.explainSilentFailure())
 }
 
 func (qp *queuePair) awaitsAcks() bool {
@@ -149,6 +127,9 @@ func (qp *queuePair) stoppedByDevice() bool {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
 	var attr abi.QPAttr
-	return qp.err == nil && verbs.queryQP(qp.raw, &attr, abi.IBV_QP_STATE, new(abi.QPInitAttr)) == 0 &&
-		attr.State == abi.IBV_QPS_ERR
+	if qp.err != nil || verbs.queryQP(qp.raw, &attr, abi.IBV_QP_STATE, new(abi.QPInitAttr)) != 0 {
+		return false
+	}
+	// cxgb4 goes through SQD to INIT when TCP closes (c4iw_modify_qp).
+	return attr.State == abi.IBV_QPS_ERR || qp.port.iwarp && qp.connected && attr.State != abi.IBV_QPS_RTS
 }

@@ -66,3 +66,12 @@ func kindOf(gidType uint32) byhand.Kind {
 	}
 	return byhand.InfiniBand
 }
+
+// speaks reports whether the port has a GID of that kind.
+func (p *port) speaks(kind byhand.Kind) bool {
+	gids, _ := p.gids()
+	return slices.ContainsFunc(gids, func(g gid) bool { return g.Kind == kind })
+}
+
+// hasOnlyRoCEv1 is true of a ConnectX-3 that is not the Pro.
+func (p *port) hasOnlyRoCEv1() bool { return p.speaks(byhand.RoCEv1) && !p.speaks(byhand.RoCEv2) }

@@ -3,6 +3,7 @@
 package ibv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,20 +11,42 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/ibv/byhand"
+	"github.com/verbena-rdma/verbena/internal/tcpshare"
 )
 
 type handDialer struct {
 	handEndpoint
-	peer netip.AddrPort
-	gids []gid
+	peer   netip.AddrPort
+	choice uint8
+	gids   []gid
+	pkeys  pkeyTable
+	forget func() // the path, after a failure
 }
 
-func newHandDialer(p *port, peer netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {
+// dialByHand returns a dialer on whichever of ports reaches the peer.
+func dialByHand(ctx context.Context, ports []*port, peer netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {
+	path, err := findPath(ctx, ports, peer, opts)
+	if err != nil {
+		return nil, err
+	}
+	d, err := newHandDialer(path, peer, opts)
+	if err != nil {
+		paths.forget(ports, peer, opts)
+		return nil, err
+	}
+	d.forget = func() { paths.forget(ports, peer, opts) }
+	return d, nil
+}
+
+func newHandDialer(path handPath, peer netip.AddrPort, opts provider.Options) (*handDialer, error) {
+	p := path.port
 	attr, err := p.active()
 	if err != nil {
 		return nil, err
@@ -32,11 +55,15 @@ func newHandDialer(p *port, peer netip.AddrPort, opts provider.Options) (provide
 	if err != nil {
 		return nil, err
 	}
+	pkeys, err := p.pkeys(attr, opts.PartitionKey)
+	if err != nil {
+		return nil, err
+	}
 	info := p.describe()
 	info.Remote, info.MTU = peer, opts.CapMTU(mtuBytes(attr.ActiveMTU))
 	return &handDialer{
-		handEndpoint: handEndpoint{endpoint: endpoint{port: p, opts: opts, info: info}, attr: attr},
-		peer:         peer, gids: gids[:min(len(gids), byhand.MaxGIDs)],
+		handEndpoint: handEndpoint{endpoint: endpoint{port: p, opts: opts, info: info}, attr: attr, version: path.version},
+		peer:         peer, choice: path.choice, gids: gids[:min(len(gids), byhand.MaxGIDs)], pkeys: pkeys,
 	}, nil
 }
 
@@ -47,43 +74,66 @@ func (d *handDialer) Establish(ctx context.Context, given provider.QP, privateDa
 	if err != nil {
 		return err
 	}
-	overTCP, cancel := context.WithTimeoutCause(ctx, d.opts.PeerTimeout, fmt.Errorf(
-		"%w after %v; no IP route leads to it through %v, so it must be Verbena, and let in TCP port %d",
-		provider.ErrTimeout, d.opts.PeerTimeout, d.port, d.peer.Port()))
+	ctx, cancel := context.WithTimeoutCause(ctx, d.opts.PeerTimeout, silenceOnTCP(d.port, d.peer, d.opts))
 	defer cancel()
-	if err := d.dialTCP(overTCP); err != nil {
-		return err
+	reply, err := d.connect(ctx, qp, privateData, false)
+	if err == nil {
+		if err = qp.reachPeer(ctx); errors.Is(err, provider.ErrTimeout) {
+			err = unreachable(d.port, d.describeLink(reply))
+		}
 	}
-	request := d.offer(byhand.Request, qp, plain(d.gids), privateData)
-	reply, err := d.exchange(overTCP, request)
 	if err != nil {
+		if _, rejected := errors.AsType[*provider.RejectedError](err); !rejected {
+			d.forget()
+		}
 		return err
 	}
-	from, err := d.vet(reply)
-	if err != nil {
-		return err
-	}
-	d.updateInfo(func(info *provider.ConnInfo) {
-		info.MTU, info.PrivateData = min(info.MTU, reply.MTU), padded(reply.Data, provider.MaxAcceptData)
-	})
-	if err := d.start(qp, request, reply, from, reply.GIDs[0]); err != nil {
-		return err
-	}
-	// So far nothing has shown that the two ports are on one fabric.
-	if err := qp.reachPeer(overTCP); errors.Is(err, provider.ErrTimeout) {
-		return fmt.Errorf("%w over RDMA, from %v on %v to %v, though it does over TCP; %s",
-			provider.ErrTimeout, from.GID, d.port, reply.GIDs[0], d.port.lossAdvice())
-	} else if err != nil {
-		return err
-	}
-	if byhand.Write(d.tcp, &byhand.Message{Type: byhand.Ready}) != nil {
+	if byhand.Write(d.tcp, &byhand.Message{Version: d.version, Type: byhand.Ready}) != nil {
 		return provider.ErrWithdrawn
 	}
 	return d.markEstablished(qp, d.awaitEnd)
 }
 
+func silenceOnTCP(p *port, peer netip.AddrPort, opts provider.Options) error {
+	return fmt.Errorf("%w after %v; no IP route leads to it through %v, so it must be Verbena, and let in TCP port %d",
+		provider.ErrTimeout, opts.PeerTimeout, p, peer.Port())
+}
+
+func unreachable(p *port, links ...string) error {
+	return fmt.Errorf("%w over RDMA, from %s, though it does over TCP; %s", provider.ErrTimeout, strings.Join(links, ", or from "), p.lossAdvice())
+}
+
+func (d *handDialer) describeLink(reply *byhand.Message) string {
+	if reply.Type != byhand.Reply {
+		return fmt.Sprint(d.port)
+	}
+	name := strconv.Quote(reply.Port)
+	return fmt.Sprintf("%v to %s (%v)", d.port, cmp.Or(name[1:len(name)-1], "its port"), reply.GIDs[0])
+}
+
+// connect makes the exchange, and starts qp. It returns the listener's answer, if there was one.
+func (d *handDialer) connect(ctx context.Context, qp *queuePair, privateData []byte, trial bool) (*byhand.Message, error) {
+	if err := d.dialTCP(ctx); err != nil {
+		return nil, err
+	}
+	request := d.offer(byhand.Request, qp, plain(d.gids), privateData)
+	request.Trial, request.Choice, request.PKeys = trial, d.choice, d.pkeys.keys
+	reply, err := d.exchange(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	l, err := d.vet(reply)
+	if err != nil {
+		return reply, err
+	}
+	d.updateInfo(func(info *provider.ConnInfo) {
+		info.MTU, info.PrivateData = min(info.MTU, reply.MTU), padded(reply.Data, provider.MaxAcceptData)
+	})
+	return reply, d.start(qp, request, reply, l)
+}
+
 func (d *handDialer) dialTCP(ctx context.Context) error {
-	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", d.peer.String())
+	tcp, err := tcpshare.Dial(ctx, d.peer.String(), 0, false)
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
 		<-ctx.Done() // the socket's own timer may fire first
 	}
@@ -107,20 +157,30 @@ func (d *handDialer) dialTCP(ctx context.Context) error {
 	return nil
 }
 
-// vet returns the GID of ours that a reply chose, or why there is no connection.
-func (d *handDialer) vet(reply *byhand.Message) (gid, error) {
-	switch reply.Type {
-	case byhand.Reject:
-		return gid{}, &provider.RejectedError{PrivateData: padded(reply.Data, provider.MaxRejectData)}
-	case byhand.Mismatch:
-		return gid{}, fmt.Errorf("%w: %v has %s, and the peer's active ports have %s; both ends need one kind of fabric",
+// vet returns the link that a reply chose, or why there is no connection.
+func (d *handDialer) vet(reply *byhand.Message) (link, error) {
+	switch {
+	case reply.Version != d.version:
+		return link{}, fmt.Errorf("%w: the peer now runs another release of Verbena; dial again", provider.ErrWithdrawn)
+	case reply.Type == byhand.Reject:
+		return link{}, &provider.RejectedError{PrivateData: padded(reply.Data, provider.MaxRejectData)}
+	case reply.Type == byhand.Mismatch && reply.Choice > 0:
+		return link{}, fmt.Errorf("%w: the peer's port shares no partition with %v, which has %#04x, or both are only limited members; "+
+			"the subnet manager decides that", provider.ErrUnsupported, d.port, d.pkeys.keys)
+	case reply.Type == byhand.Mismatch:
+		return link{}, fmt.Errorf("%w: %v has %s, and the peer's active ports have %s; both ends need one kind of fabric",
 			provider.ErrUnsupported, d.port, byhand.Describe(plain(d.gids)), byhand.Describe(reply.GIDs))
-	case byhand.Reply:
-		if i := slices.Index(plain(d.gids), reply.GIDs[1]); i >= 0 {
-			return d.gids[i], nil
-		}
+	case reply.Type != byhand.Reply:
+		return link{}, byhand.ErrMalformed
 	}
-	return gid{}, byhand.ErrMalformed
+	i, j := slices.Index(plain(d.gids), reply.GIDs[1]), 0
+	if len(reply.PKeys) > 0 {
+		j = slices.Index(d.pkeys.keys, reply.PKeys[1])
+	}
+	if i < 0 || j < 0 {
+		return link{}, byhand.ErrMalformed
+	}
+	return link{d.gids[i], reply.GIDs[0], d.pkeys.indices[j], cmp.Or(d.opts.ServiceLevel, reply.ServiceLevel)}, nil
 }
 
 // plain returns gids as the peer knows them.

@@ -23,8 +23,17 @@ import (
 // hand. Their TCP connection stays open, and its end is the disconnection.
 type handEndpoint struct {
 	endpoint
-	attr *abi.PortAttr
-	tcp  net.Conn // a dialer's is set under mu, by Establish
+	attr    *abi.PortAttr
+	version uint8
+	tcp     net.Conn // a dialer's is set under mu, by Establish
+}
+
+// A link is what the two ends have settled on.
+type link struct {
+	from         gid
+	to           byhand.GID
+	pkeyIndex    uint16
+	serviceLevel uint8
 }
 
 // offer describes this end in a request or a reply.
@@ -32,39 +41,44 @@ func (ep *handEndpoint) offer(t byhand.Type, qp *queuePair, gids []byhand.GID, p
 	var random [4]byte
 	_, _ = rand.Read(random[:]) // never fails
 	return &byhand.Message{
-		Type: t, QP: qp.number, PSN: binary.BigEndian.Uint32(random[:]) & byhand.Max24, LID: ep.attr.LID,
+		Version: ep.version, Type: t, QP: qp.number, PSN: binary.BigEndian.Uint32(random[:]) & byhand.Max24, LID: ep.attr.LID,
 		MTU: ep.Info().MTU, Reads: ep.port.reads(), GIDs: gids, Data: privateData,
+		ServiceLevel: ep.opts.ServiceLevel, Port: ep.port.fullName(),
 	}
 }
 
-// start connects qp, from our GID to the peer's.
-func (ep *handEndpoint) start(qp *queuePair, ours, theirs *byhand.Message, from gid, to byhand.GID) error {
+// start connects qp along l.
+func (ep *handEndpoint) start(qp *queuePair, ours, theirs *byhand.Message, l link) error {
 	const hopLimit = 64
 	p, info := qp.port, ep.Info()
 	attr, err := p.active()
 	if err != nil {
 		return err
 	}
+	partition := transition{
+		attr: abi.QPAttr{State: abi.IBV_QPS_INIT, PKeyIndex: l.pkeyIndex}, mask: abi.IBV_QP_STATE | abi.IBV_QP_PKEY_INDEX,
+	}
 	receive := transition{
 		attr: abi.QPAttr{
 			State: abi.IBV_QPS_RTR, PathMTU: mtuCode(info.MTU), DestQP: theirs.QP, RecvPSN: theirs.PSN,
-			PathPort: p.number, DestLID: theirs.LID, DestGID: to.Addr.As16(), GIDIndex: from.index, HopLimit: hopLimit,
+			PathPort: p.number, DestLID: theirs.LID, DestGID: l.to.Addr.As16(), GIDIndex: l.from.index, HopLimit: hopLimit,
+			ServiceLevel: l.serviceLevel,
 		},
 		mask: abi.IBV_QP_STATE | abi.IBV_QP_AV | abi.IBV_QP_PATH_MTU | abi.IBV_QP_DEST_QPN | abi.IBV_QP_RQ_PSN |
 			abi.IBV_QP_MAX_DEST_RD_ATOMIC | abi.IBV_QP_MIN_RNR_TIMER,
 	}
 	// Within an InfiniBand subnet the LID is enough, and saves 40 bytes a packet.
 	const subnetBits = 64
-	sameSubnet := netip.PrefixFrom(from.Addr, subnetBits).Contains(to.Addr)
+	sameSubnet := netip.PrefixFrom(l.from.Addr, subnetBits).Contains(l.to.Addr)
 	if p.ethernet || !sameSubnet || attr.Flags&abi.IBV_QPF_GRH_REQUIRED != 0 {
 		receive.attr.IsGlobal = 1
 	}
 	send := transition{
-		attr: abi.QPAttr{State: abi.IBV_QPS_RTS, SendPSN: ours.PSN},
+		attr: abi.QPAttr{State: abi.IBV_QPS_RTS, SendPSN: ours.PSN, AckTimeout: handAckTimeout},
 		mask: abi.IBV_QP_STATE | abi.IBV_QP_SQ_PSN | abi.IBV_QP_TIMEOUT | abi.IBV_QP_RETRY_CNT | abi.IBV_QP_RNR_RETRY |
 			abi.IBV_QP_MAX_QP_RD_ATOMIC,
 	}
-	return qp.start(info, ep.terms(theirs.Reads, theirs.Reads), receive, send)
+	return qp.start(info, ep.terms(theirs.Reads, theirs.Reads), partition, receive, send)
 }
 
 // exchange sends m and returns the answer.
@@ -119,7 +133,9 @@ func (ep *handEndpoint) Close() error {
 	if ep.tcp != nil { // settled, now that the endpoint is closed
 		_ = ep.tcp.Close()
 	}
-	<-over
+	if <-over; qp != nil {
+		qp.awaitDestroyed()
+	}
 	return nil
 }
 

@@ -11,27 +11,8 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
-const (
-	// checksPerTimeout makes an idle connection's failure at most a fifth late.
-	checksPerTimeout = 16
-
-	// ackTimeUnit times a power of two is how long a device waits before it retries.
-	ackTimeUnit   = 4096 * time.Nanosecond
-	maxAckTimeout = 31
-	maxTries      = 7 // 8 is a retry count of 7, which rxe takes as for ever
-)
-
-// retryPolicy returns the shortest acknowledgement timeout, and the number of
-// retries, with which a device gives up on a silent peer after about patience.
-func retryPolicy(patience time.Duration) (ackTimeout, retries uint8) {
-	ackTimeout = 1 // 0 is for ever
-	for ackTimeout < maxAckTimeout && maxTries*(ackTimeUnit<<ackTimeout) < patience {
-		ackTimeout++
-	}
-	each := ackTimeUnit << ackTimeout
-	tries := min(max(patience.Round(each)/each, 1), maxTries)
-	return ackTimeout, uint8(tries - 1)
-}
+// checksPerTimeout makes an idle connection's failure at most a fifth late.
+const checksPerTimeout = 16
 
 // A keepalive gives the device something to retry on an idle connection, and
 // notices failures when nobody polls. The queue pair's lock guards it.
@@ -97,12 +78,12 @@ func (qp *queuePair) probeOverdue() bool {
 func (qp *queuePair) probe() {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
-	// siw completes a WRITE once TCP has taken it, even ahead of an earlier READ. The READ
-	// would then pass for finished, and its own completion would be lost.
-	if qp.err != nil || qp.keepalive.probing || qp.port.iwarp && qp.isReading() {
+	// A READ gives the device something to retry already, and on siw the probe would complete ahead of it.
+	if qp.err != nil || qp.keepalive.probing || qp.fenced.reads > 0 {
 		return
 	}
 	q := &qp.sends
+	q.putSegments(0, nil)
 	q.chain[0] = abi.SendWR{
 		ID: uint64(q.nextTag()), SGEs: address(&q.sges[0]), Opcode: abi.IBV_WR_RDMA_WRITE, Flags: abi.IBV_SEND_SIGNALED,
 	}
@@ -110,15 +91,6 @@ func (qp *queuePair) probe() {
 		q.posted.Push(posted{probe: true})
 		qp.keepalive.probing, qp.keepalive.aloneFor = true, 0
 	}
-}
-
-func (qp *queuePair) isReading() bool {
-	for i := range qp.sends.posted.Len() {
-		if qp.sends.posted.At(i).op == work.Read {
-			return true
-		}
-	}
-	return false
 }
 
 // reachPeer returns once the peer's device has acknowledged a probe.

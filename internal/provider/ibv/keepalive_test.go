@@ -6,15 +6,21 @@ import (
 	"testing"
 	"time"
 
+	"github.com/verbena-rdma/verbena/internal/expect"
+	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
 func TestRetryPolicyGivesUpAtAboutThePatience(t *testing.T) {
 	for patience := 100 * time.Millisecond; patience < 10*time.Hour; patience += patience / 7 {
-		ackTimeout, retries := retryPolicy(patience)
+		ackTimeout, retries := (&adapter{quirks: quirks{software: true}}).retryPolicy(patience, handAckTimeout)
 		total := time.Duration(retries+1) * (ackTimeUnit << ackTimeout)
 		if retries < 3 || retries > 6 || total < patience*7/8 || total > patience*8/7 {
 			t.Errorf("%v: timeout %d and %d retries take %v", patience, ackTimeout, retries, total)
+		}
+		ackTimeout, retries = new(adapter).retryPolicy(patience, 0)
+		if total := maxTries * (ackTimeUnit << ackTimeout); retries != 7 || total < patience*3/4 || total > patience*3/2 {
+			t.Errorf("%v on a card: timeout %d and %d retries take %v", patience, ackTimeout, retries, total)
 		}
 	}
 }
@@ -40,7 +46,7 @@ func TestOnIWARPNoProbeFollowsARead(t *testing.T) {
 		for _, op := range []work.Opcode{work.Read, work.Write} {
 			qp := nullQP(t)
 			qp.port.iwarp = iwarp
-			qp.sends.posted.Push(posted{op: op})
+			expect.Value(qp.PostSend([]provider.SendRequest{{Request: work.Request{Op: op}}}))(t)
 			qp.probe()
 			if want := !iwarp || op != work.Read; qp.keepalive.probing != want {
 				t.Errorf("iWARP: %v; probed behind opcode %v: %v, want %v", iwarp, op, !want, want)

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/tcpshare"
 )
 
 // backlog bounds the requests that await Next, of each kind.
@@ -24,8 +25,10 @@ type listener struct {
 	ports []*port
 
 	ids      []*cmID
+	onIWARP  bool // an iWARP device takes requests, and with them the TCP port
 	incoming chan incoming
 	tcp      net.Listener // may be nil
+	spare    net.Listener // for the process's TCP protocols, if an iWARP device has the port; may be nil
 	greeted  chan *handRequest
 
 	ctx          context.Context // ends with the listener
@@ -71,11 +74,21 @@ func (ln *listener) bind() error {
 	if errors.Is(cmErr, provider.ErrAddrInUse) {
 		return cmErr
 	}
-	// iWARP is itself TCP on this port, and cannot connect by hand.
-	if slices.ContainsFunc(ln.ports, func(p *port) bool { return p.iwarp }) && len(ln.ids) > 0 {
-		return nil
+	byHand := slices.ContainsFunc(ln.ports, func(p *port) bool { return !p.iwarp })
+	var tcpErr error
+	switch {
+	case ln.onIWARP && ln.opts.ListenTCP: // a number that a firewall can be told
+		ln.spare, tcpErr = tcpshare.ListenSpare(ln.addr, ln.addr.Port()-1)
+	case ln.onIWARP && byHand:
+		ln.spare, tcpErr = tcpshare.ListenSpare(ln.addr, 0)
 	}
-	switch tcpErr := ln.listenTCP(); {
+	if !byHand && len(ln.ids) > 0 {
+		return tcpErr
+	}
+	if tcpErr == nil {
+		tcpErr = ln.listenTCP()
+	}
+	switch {
 	case tcpErr != nil && (len(ln.ids) == 0 || anyPort):
 		return errors.Join(cmErr, tcpErr)
 	case tcpErr != nil:
@@ -91,7 +104,8 @@ func (ln *listener) wantsCM() (bool, error) {
 	if ln.addr.Addr().IsUnspecified() {
 		return true, nil
 	}
-	return served(ln.addr.Addr())
+	p, err := portServing(ln.addr.Addr())
+	return p != nil, err
 }
 
 func (ln *listener) Addr() netip.AddrPort { return ln.addr }
@@ -115,8 +129,10 @@ func (ln *listener) Next() (provider.Endpoint, error) {
 
 func (ln *listener) Close() error {
 	ln.stop()
-	if ln.tcp != nil {
-		_ = ln.tcp.Close()
+	for _, tcp := range []net.Listener{ln.tcp, ln.spare} {
+		if tcp != nil {
+			_ = tcp.Close()
+		}
 	}
 	for _, id := range ln.ids {
 		id.destroy()

@@ -5,9 +5,7 @@ package ibv
 import (
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
-	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -30,23 +28,6 @@ type region struct {
 	lkey, rkey uint32
 	pin        runtime.Pinner
 	life       lifetime
-}
-
-// A lifetime keeps a C object from being freed twice.
-type lifetime struct {
-	mu    sync.Mutex
-	freed bool
-}
-
-func (l *lifetime) end(free func() int32) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.freed {
-		return nil
-	}
-	err := status(free)
-	l.freed = err == nil
-	return err
 }
 
 func (p *port) NewPD() (provider.PD, error) {
@@ -116,19 +97,6 @@ func (pd *domain) RegisterDeviceMemory(addr, length uint64, access work.Access) 
 		return nil, fmt.Errorf("register %d bytes of device memory on %v: %w", length, pd.port, explainShortage(err))
 	}
 	return pd.newRegion(raw, addr), nil
-}
-
-// copiedReceive returns [provider.Limits.CopiedReceive] for a maker's devices.
-//
-// A ConnectX puts a message of up to 64 bytes into the completion, and libmlx5 copies
-// it out from there ("scatter to CQE": mlx5dv_create_qp(3)). It would do the same to
-// the answers of READs and atomics, but only on a queue pair made with sq_sig_all.
-func copiedReceive(vendor uint32) int {
-	const mellanox, mellanoxPCI = 0x02c9, 0x15b3
-	if (vendor == mellanox || vendor == mellanoxPCI) && os.Getenv("MLX5_SCATTER_TO_CQE") != "0" {
-		return 64
-	}
-	return 0
 }
 
 func (p *port) checkAccess(access work.Access) error {

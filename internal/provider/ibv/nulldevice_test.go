@@ -35,7 +35,13 @@ func nullQP(t testing.TB) *queuePair {
 	}
 	cq.qps = map[uint32]*queuePair{qp.serial: qp}
 	qp.makeQueues()
+	queryQP := verbs.queryQP
+	verbs.queryQP = func(*abi.QP, *abi.QPAttr, int32, *abi.QPInitAttr) int32 { return -1 }
 	t.Cleanup(func() {
+		verbs.queryQP = queryQP
+		cq.mu.Lock()
+		defer cq.mu.Unlock()
+		cq.closed = true
 		qp.sends.free()
 		qp.recvs.free()
 		freeArray(cq.polled)

@@ -36,14 +36,18 @@ func newPort(a *adapter, number uint8) (*port, error) {
 	p.ethernet = attr.LinkLayer == abi.IBV_LINK_LAYER_ETHERNET
 	p.limits = provider.Limits{
 		// One request is kept for probes, and both queues may complete on one CQ.
-		MaxDepth:    int(min(a.attr.MaxWR, a.attr.MaxCQE/2)) - 1,
-		MaxSegments: int(min(a.attr.MaxSGE, max(a.attr.MaxReadSGE, 1))),
-		MaxTransfer: int(min(attr.MaxMessage, math.MaxInt32+1)),
-		MaxInline:   1024, // a bound: each queue pair learns its own, and heeds that
-		Atomics:     a.attr.AtomicCap != abi.IBV_ATOMIC_NONE,
-		Immediates:  !a.iwarp,
+		MaxDepth:        int(min(a.attr.MaxWR, a.attr.MaxCQE/2)) - 1,
+		MaxSegments:     int(a.attr.MaxSGE),
+		MaxReadSegments: int(max(a.attr.MaxReadSGE, 1)),
+		MaxTransfer:     int(min(attr.MaxMessage, math.MaxInt32+1)),
+		MaxInline:       1024, // a bound: each queue pair learns its own, and heeds that
+		Atomics:         a.attr.AtomicCap != abi.IBV_ATOMIC_NONE,
+		Immediates:      !a.iwarp,
 
-		CopiedReceive: copiedReceive(a.attr.Vendor),
+		CopiedReceive:        a.quirks.copiedReceive(),
+		SendInvalidate:       a.quirks.sendsInvalidate && a.attr.CapFlags&abi.IBV_DEVICE_MEM_MGT_EXTENSIONS != 0,
+		ReadNeedsRemoteWrite: a.iwarp && !a.quirks.readsIntoLocalMemory,
+		NoSendImm:            a.quirks.noSendImm(a.name, verbs.release),
 	}
 	return p, nil
 }
@@ -54,8 +58,10 @@ func (p *port) String() string {
 	if p.attr.Ports == 1 {
 		return p.name
 	}
-	return fmt.Sprintf("%s:%d", p.name, p.number)
+	return p.fullName()
 }
+
+func (p *port) fullName() string { return fmt.Sprintf("%s:%d", p.name, p.number) }
 
 func (p *port) query() (*abi.PortAttr, error) {
 	attr := new(abi.PortAttr)

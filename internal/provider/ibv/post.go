@@ -15,43 +15,84 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
-// vendorSIW is the vendor ID of Linux's software iWARP (SIW_VENDOR_ID in siw.h).
-const vendorSIW = 0x626d74
-
 var errNotConnected = errors.New("the queue pair is not connected")
 
 func (qp *queuePair) PostSend(requests []provider.SendRequest) (n int, err error) {
 	qp.mu.Lock()
-	defer qp.mu.Unlock()
 	if !qp.connected && qp.err == nil {
+		qp.mu.Unlock()
 		return 0, errNotConnected
 	}
-	q := &qp.sends
-	room, first := qp.cfg.SendDepth-qp.outstandingSends(), q.nextTag()
+	for room := qp.cfg.SendDepth - qp.outstandingSends(); n < len(requests); n++ {
+		if err = qp.admit(n < room, requests[n].Segments); err != nil {
+			break
+		}
+		if err = qp.port.checkOpcode(requests[n].Op); err != nil {
+			break
+		}
+	}
+	var taken int
+	var errno int32
+	if len(qp.fenced.requests) == 0 {
+		taken, errno = qp.submitSends(requests[:n])
+	}
+	if errno != 0 {
+		n = taken
+	}
+	qp.holdBack(requests[taken:n])
+	return n, qp.unlockAfterPost(errno, err)
+}
+
+// submitSends gives the driver all that need not wait for a READ.
+func (qp *queuePair) submitSends(requests []provider.SendRequest) (taken int, errno int32) {
+	for q := &qp.sends; taken < len(requests) && errno == 0; {
+		n := qp.chainSends(requests[taken:])
+		if n == 0 {
+			break
+		}
+		n, errno = q.submit(n)
+		for i := taken; i < taken+n; i++ {
+			r := &requests[i]
+			q.posted.Push(posted{id: r.ID, op: r.Op, unsignaled: r.Flags&work.Signaled == 0})
+			if r.Op == work.Read && qp.port.iwarp {
+				qp.fenced.reads++
+			}
+		}
+		taken += n
+	}
+	return taken, errno
+}
+
+// chainSends prepares as many of the requests as can go in one call.
+func (qp *queuePair) chainSends(requests []provider.SendRequest) (n int) {
+	q, p := &qp.sends, qp.port
+	first, reads := q.nextTag(), qp.fenced.reads
 	for sge := 0; n < len(requests); n++ {
 		r := &requests[n]
-		if err = qp.admit(n < room, r.Segments); err != nil {
-			break
-		}
-		if err = qp.port.checkOpcode(r.Op); err != nil {
-			break
-		}
 		count, length := q.putSegments(sge, r.Segments)
+		if reads > 0 && qp.mustWait(r, reads) || count == 0 && n > 0 && p.quirks.emptyStartsChain {
+			break
+		}
 		wr := &q.chain[n]
 		wr.ID, wr.Next = uint64(first.plus(n)), address(&q.chain[n+1])
 		wr.SGEs, wr.NumSGE = address(&q.sges[sge]), int32(count)
-		putRequest(wr, &r.Request, count > 0 && length <= qp.maxInline)
-		sge += count
+		// irdma before rdma-core 44 copies only the first segment (commit c87c1dfb3), and others gain little.
+		putRequest(wr, &r.Request, count == 1 && length <= qp.maxInline)
+		if p.iwarp {
+			wr.Flags &^= abi.IBV_SEND_FENCE
+			if r.Op == work.Read || p.quirks.lendsUnsignaledPages {
+				wr.Flags |= abi.IBV_SEND_SIGNALED
+			}
+			if r.Op == work.Read {
+				reads++
+			}
+		}
+		sge += max(count, 1)
 	}
-	if n == 0 {
-		return 0, err
+	if n > 0 {
+		q.chain[n-1].Next = 0
 	}
-	q.chain[n-1].Next = 0
-	n, errno := q.submit(n)
-	for i := range n {
-		q.posted.Push(posted{id: requests[i].ID, op: requests[i].Op, unsignaled: requests[i].Flags&work.Signaled == 0})
-	}
-	return n, qp.finishPost(errno, err)
+	return n
 }
 
 // putRequest relies on package work having the numbers of the verbs API.
@@ -78,7 +119,6 @@ func networkOrder(n uint32) uint32 { return bits.ReverseBytes32(n) }
 
 func (qp *queuePair) PostRecv(requests []provider.RecvRequest) (n int, err error) {
 	qp.mu.Lock()
-	defer qp.mu.Unlock()
 	q := &qp.recvs
 	room, first := qp.cfg.RecvDepth-q.posted.Len(), q.nextTag()
 	for sge := 0; n < len(requests); n++ {
@@ -86,31 +126,32 @@ func (qp *queuePair) PostRecv(requests []provider.RecvRequest) (n int, err error
 			break
 		}
 		count, _ := q.putSegments(sge, requests[n].Segments)
-		if count == 0 && qp.port.attr.Vendor == vendorSIW { // its library refuses a receive with no segment
-			q.sges[sge], count = abi.SGE{}, 1
+		if qp.port.quirks.needsRecvSegment {
+			count = max(count, 1)
 		}
 		q.chain[n] = abi.RecvWR{
 			ID: uint64(first.plus(n)), Next: address(&q.chain[n+1]), SGEs: address(&q.sges[sge]), NumSGE: int32(count),
 		}
-		sge += count
+		sge += max(count, 1)
 	}
-	if n == 0 {
-		return 0, err
+	var errno int32
+	if n > 0 {
+		q.chain[n-1].Next = 0
+		n, errno = q.submit(n)
 	}
-	q.chain[n-1].Next = 0
-	n, errno := q.submit(n)
 	for i := range n {
 		q.posted.Push(posted{id: requests[i].ID, op: work.Recv})
 	}
-	return n, qp.finishPost(errno, err)
+	return n, qp.unlockAfterPost(errno, err)
 }
 
 // outstandingSends leaves out the probe, which has a place of its own.
 func (qp *queuePair) outstandingSends() int {
+	n := qp.sends.posted.Len() + len(qp.fenced.requests)
 	if qp.keepalive.probing {
-		return qp.sends.posted.Len() - 1
+		n--
 	}
-	return qp.sends.posted.Len()
+	return n
 }
 
 func (qp *queuePair) admit(hasRoom bool, segments []provider.Segment) error {
@@ -131,20 +172,28 @@ func (p *port) checkOpcode(op work.Opcode) error {
 		return p.lacks("atomics")
 	case (op == work.WriteImm || op == work.SendImm) && !p.limits.Immediates:
 		return p.lacks("immediate data")
+	case op == work.SendInvalidate && !p.limits.SendInvalidate:
+		return p.lacks("send with invalidate")
 	}
 	return nil
 }
 
-// finishPost returns why a batch was cut short: by the driver, or else by us.
-func (qp *queuePair) finishPost(errno int32, ours error) error {
-	if qp.err != nil {
+// unlockAfterPost returns why a batch was cut short: by the driver, or else by us.
+func (qp *queuePair) unlockAfterPost(errno int32, ours error) error {
+	if qp.err != nil && !qp.closed {
 		qp.flush() // rxe notices new receives only on a change of state
 	}
-	switch {
-	case errno == 0:
+	qp.mu.Unlock()
+	if errno == 0 {
 		return ours
-	case qp.err != nil:
-		return qp.err
 	}
-	return fmt.Errorf("%v refused a work request: %w", qp.port, unix.Errno(max(errno, -errno)))
+	// cxgb4 and bnxt_re refuse all work once the queue pair has stopped, which we may not have heard yet.
+	if qp.noticeStop(); qp.Err() != nil {
+		return qp.Err()
+	}
+	return qp.port.explainRefusal(errno)
+}
+
+func (p *port) explainRefusal(errno int32) error {
+	return fmt.Errorf("%v refused a work request: %w", p, unix.Errno(max(errno, -errno)))
 }

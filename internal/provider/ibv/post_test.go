@@ -189,7 +189,7 @@ func TestALateFlushStillShowsWhatSucceeded(t *testing.T) {
 	postRun(t, qp, 4)
 	qp.err = provider.ErrFailedHere
 	completeLater(qp, 10, abi.WC{ID: qp.sends.chain[2].ID, Status: abi.IBV_WC_WR_FLUSH_ERR})
-	qp.awaitFlush(time.Minute)
+	qp.awaitFlush(time.Minute, qp.hasUnsignaled)
 	if held := &qp.sendCQ.held; held.Len() != 1 || held.At(0).ID != 3 || held.At(0).Status != work.Flushed {
 		t.Errorf("%d completions were taken in, want the flush of request 3", held.Len())
 	}
@@ -217,12 +217,46 @@ func BenchmarkOverhead(b *testing.B) {
 	}
 }
 
+// siw completes a send ahead of an earlier READ, which would then pass for finished.
+func TestOnSIWEverythingWaitsForARead(t *testing.T) {
+	qp := nullQP(t)
+	qp.port.iwarp, qp.port.quirks = true, quirksByVendor[0x626d74]
+	batch := writes(3)
+	batch[0].Op, batch[0].Flags = work.Read, 0
+	if n, err := qp.PostSend(batch); n != 3 || err != nil || qp.sends.posted.Len() != 1 || qp.outstandingSends() != 3 {
+		t.Fatalf("posted %d, %v, of which the device has %d", n, err, qp.sends.posted.Len())
+	}
+	qp.sendCQ.mu.Lock()
+	completeLater(qp, 0, abi.WC{ID: uint64(qp.sends.oldest)})
+	qp.sendCQ.mu.Unlock()
+	if n := qp.sendCQ.Poll(make([]work.Completion, 1)); n != 0 {
+		t.Error("the unsignaled READ gave a completion")
+	}
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	if qp.sends.posted.Len() != 2 || len(qp.fenced.requests) != 0 {
+		t.Errorf("after the READ, the device has %d requests", qp.sends.posted.Len())
+	}
+}
+
+func TestReleaseOfTheLibrary(t *testing.T) {
+	irdma := quirksByVendor[0x8086]
+	for mappings, faulty := range map[string]bool{
+		"7f10 r-xp /usr/lib/x86_64-linux-gnu/libibverbs.so.1.14.39.0\n7f20 r-xp /usr/lib/libc.so.6": true,
+		"/usr/lib64/libibverbs.so.1.14.39.3": false, "/usr/lib64/libibverbs.so.1.14.44.0": false, "/opt/lib/libibverbs.so.1": false,
+	} {
+		if err := irdma.noSendImm("irdma0", releaseIn(mappings)); (err != nil) != faulty {
+			t.Errorf("%q: %v", mappings, err)
+		}
+	}
+}
+
 func TestWhichDriversCopyReceives(t *testing.T) {
 	const connectX, rxe = 0x02c9, 0xffffff
 	for setting, want := range map[string]int{"": 64, "1": 64, "0": 0} {
 		t.Setenv("MLX5_SCATTER_TO_CQE", setting)
-		if got := copiedReceive(connectX); got != want || copiedReceive(rxe) != 0 {
-			t.Errorf("MLX5_SCATTER_TO_CQE=%s: %d bytes on a ConnectX, want %d; %d on rxe", setting, got, want, copiedReceive(rxe))
+		if got := quirksByVendor[connectX].copiedReceive(); got != want || quirksByVendor[rxe].copiedReceive() != 0 {
+			t.Errorf("MLX5_SCATTER_TO_CQE=%s: %d bytes on a ConnectX, want %d; or some on rxe", setting, got, want)
 		}
 	}
 }

@@ -5,7 +5,6 @@ package ibv
 import (
 	"errors"
 	"fmt"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +23,7 @@ var serials atomic.Uint32
 
 type queuePair struct {
 	port           *port
+	pd             *domain
 	raw            *abi.QP
 	number         uint32
 	serial         uint32 // unlike the number, not reused while old completions linger
@@ -31,6 +31,8 @@ type queuePair struct {
 	sendCQ, recvCQ *completionQueue
 	maxInline      uint64
 	closeOnce      sync.Once
+	hungUp         chan struct{} // closed when the peer has disconnected
+	destroyed      chan struct{}
 
 	mu        sync.Mutex
 	sends     workQueue[abi.SendWR]
@@ -38,7 +40,9 @@ type queuePair struct {
 	info      provider.ConnInfo
 	connected bool
 	keepalive keepalive
+	fenced    fence
 	err       error
+	draining  bool // Shutdown is waiting for the peer
 	closed    bool
 }
 
@@ -53,12 +57,18 @@ func (pd *domain) NewQP(cfg provider.QPConfig) (provider.QP, error) {
 		return nil, fmt.Errorf("%w: %v allows a depth of %d and %d segments",
 			provider.ErrUnsupported, p, p.limits.MaxDepth, p.limits.MaxSegments)
 	}
-	qp := &queuePair{port: p, serial: serials.Add(1), cfg: cfg, info: p.describe()}
+	qp := &queuePair{
+		port: p, pd: pd, serial: serials.Add(1), cfg: cfg, info: p.describe(),
+		hungUp: make(chan struct{}), destroyed: make(chan struct{}),
+	}
 	if err := qp.joinCQs(sendCQ, recvCQ); err != nil {
 		return nil, err
 	}
 	if err := qp.create(pd); err != nil {
 		qp.leaveCQs()
+		if errors.Is(err, unix.EINVAL) { // mlx5's max_qp_wr counts blocks, of which a request takes several (mlx5_calc_sq_size)
+			err = fmt.Errorf("%w (%w); the likely cause is the depth, so lower it", provider.ErrUnsupported, err)
+		}
 		return nil, fmt.Errorf("make a queue pair of depths %d and %d on %v: %w",
 			cfg.SendDepth, cfg.RecvDepth, p, explainShortage(err))
 	}
@@ -143,28 +153,4 @@ func (qp *queuePair) drain() {
 	if qp.recvCQ != qp.sendCQ {
 		qp.recvCQ.drain()
 	}
-}
-
-func (qp *queuePair) Close() (err error) {
-	qp.closeOnce.Do(func() { err = qp.destroy() })
-	return err
-}
-
-func (qp *queuePair) destroy() error {
-	qp.mu.Lock()
-	qp.stop(net.ErrClosed)
-	qp.closed = true
-	qp.mu.Unlock()
-
-	p := qp.port
-	qp.leaveCQs()
-	p.locked(func() { delete(p.qps, qp) })
-	err := status(func() int32 { return verbs.destroyQP(qp.raw) })
-	qp.drain() // the rest of the flush would take others' room
-	qp.sends.free()
-	qp.recvs.free()
-	if err != nil {
-		return fmt.Errorf("close a queue pair on %v: %w", p, err)
-	}
-	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/byhand"
 )
 
 // forcedByHand lets tests take that path on ports that have an address.
@@ -37,15 +38,20 @@ func (Provider) Resolve(ctx context.Context, peer netip.AddrPort, opts provider.
 			return nil, err
 		}
 	}
+	// The connection manager takes the partition and the service level from the interface.
+	byHand := forcedByHand() || opts.PartitionKey != 0 || opts.ServiceLevel != 0
 	switch {
-	case p != nil && forcedByHand():
-		return newHandDialer(p, peer, opts)
+	case p != nil && (byHand || paths.recall([]*port{p}, peer, opts).kind == byhand.RoCEv1):
+		if p.iwarp { // the route is for TCP, and another port for RDMA
+			return dialByHand(ctx, up, peer, opts)
+		}
+		return dialByHand(ctx, []*port{p}, peer, opts)
 	case p != nil:
 		return newCMDialer(ctx, p, local, peer, opts)
 	case err != nil && (opts.Device == "" || up[0].iwarp):
 		return nil, err
-	case opts.Device != "" || forcedByHand():
-		return newHandDialer(up[0], peer, opts) // which needs no connection manager
+	case opts.Device != "" || byHand:
+		return dialByHand(ctx, up, peer, opts) // which needs no connection manager
 	}
 	return nil, fmt.Errorf("%w: the route to %v leaves by no RDMA device, and this machine has %s; "+
 		"dial the peer's address on that network, or name a device with -d or Config.Device",

@@ -1,6 +1,7 @@
 package ibv
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"net"
@@ -15,58 +16,70 @@ import (
 // A Port is what the kernel says of a device's port, whether or not this process
 // can use it.
 type Port struct {
-	Device   string
-	Number   int
-	Active   bool
-	Hardware bool // not rxe or siw
-	IWARP    bool
-	Addrs    []netip.Addr // of its own interface, without those of VLANs on top
+	Device    string
+	Number    int
+	Active    bool
+	Hardware  bool // not rxe or siw
+	Transport Transport
+	Addrs     []netip.Addr // of its own interface, without those of VLANs on top
 }
+
+// A Transport is how a port carries RDMA.
+type Transport uint8
+
+// The transports.
+const (
+	RoCEv2 Transport = iota // and perhaps v1
+	RoCEv1
+	InfiniBand
+	IWARP
+	unreliable // EFA and usNIC, which have no reliable connections
+)
 
 func (p Port) String() string { return fmt.Sprintf("%s:%d", p.Device, p.Number) }
 
-// Ports lists the machine's ports. It loads no library, and on a machine without
-// RDMA it costs one system call.
-func (Provider) Ports() []Port { return survey() }
-
-// Serves reports whether a device carries the traffic of a local address, or for
-// a wildcard, of any. A device that does but cannot be used is an error.
-func (Provider) Serves(local netip.Addr) (bool, error) {
-	if local.IsUnspecified() {
-		return servesAny()
-	}
-	if local.IsLoopback() {
-		return false, nil
-	}
-	ok, err := served(local)
-	if ok {
-		return true, nil
-	}
-	// The libraries say the same of a device that they cannot open as of none.
-	for _, p := range survey() {
-		if slices.Contains(p.Addrs, local) {
-			if unusable := checkUsable(p.Device); unusable != nil {
-				err = unusable
-			}
-			if err != nil {
-				return false, fmt.Errorf("%v is an address of %v: %w", local, p, err)
-			}
-		}
-	}
-	return false, nil
+// Ports lists the machine's ports that have reliable connections. It loads no library,
+// and on a machine without RDMA it costs one system call.
+func (Provider) Ports() []Port {
+	return slices.DeleteFunc(survey(), func(p Port) bool { return p.Transport == unreliable })
 }
 
-func servesAny() (ok bool, first error) {
-	for _, local := range machineAddrs() {
-		ok, err := Provider{}.Serves(local.Addr())
-		if ok {
-			return true, nil
-		}
-		if first == nil {
-			first = err
+// Serving returns the port that carries the traffic of a local address, or for a wildcard,
+// those that carry any. A device that does but cannot be used is an error.
+func (Provider) Serving(local netip.Addr) ([]Port, error) {
+	if local.IsUnspecified() {
+		return servingAny()
+	}
+	if local.IsLoopback() {
+		return nil, nil
+	}
+	name, err := nameServing(local)
+	ports := Provider{}.Ports()
+	if name != "" {
+		return slices.DeleteFunc(ports, func(p Port) bool { return p.String() != name }), nil
+	}
+	// The libraries say the same of a device that they cannot open as of none.
+	for _, p := range ports {
+		if slices.Contains(p.Addrs, local) {
+			if err = cmp.Or(checkUsable(p.Device), err); err != nil {
+				return []Port{p}, fmt.Errorf("%v is an address of %v: %w", local, p, err)
+			}
 		}
 	}
-	return false, first
+	return nil, nil
+}
+
+// servingAny returns an error only if no port can be used.
+func servingAny() (all []Port, first error) {
+	usable := false
+	for _, local := range machineAddrs() {
+		ports, err := Provider{}.Serving(local.Addr())
+		all, first, usable = append(all, ports...), cmp.Or(first, err), usable || len(ports) > 0 && err == nil
+	}
+	if usable {
+		return all, nil
+	}
+	return all, first
 }
 
 // survey runs on every dial, so unlike package host it reads a few files for each
@@ -85,14 +98,30 @@ func readPorts(class fs.FS, addrsOf func(iface string) []netip.Addr) (ports []Po
 			}
 			ports = append(ports, Port{
 				Device: device, Number: number,
-				Active:   strings.HasSuffix(attribute(class, device, "ports", name, "state"), ": ACTIVE"),
-				Hardware: noBus == nil && attribute(class, device, "parent") == "",
-				IWARP:    strings.HasSuffix(attribute(class, device, "node_type"), ": RNIC"),
-				Addrs:    addrsOf(interfaceOf(class, device, number)),
+				Active:    strings.HasSuffix(attribute(class, device, "ports", name, "state"), ": ACTIVE"),
+				Hardware:  noBus == nil && attribute(class, device, "parent") == "",
+				Transport: transportOf(class, device, name),
+				Addrs:     addrsOf(interfaceOf(class, device, number)),
 			})
 		}
 	}
 	return ports
+}
+
+// transportOf relies on the first two GIDs of a RoCE port being its default one, in each version that it has.
+func transportOf(class fs.FS, device, port string) Transport {
+	gidType := func(index string) string { return attribute(class, device, "ports", port, "gid_attrs/types", index) }
+	switch _, node, _ := strings.Cut(attribute(class, device, "node_type"), ": "); {
+	case node == "RNIC":
+		return IWARP
+	case node != "CA" && node != "":
+		return unreliable
+	case attribute(class, device, "ports", port, "link_layer") == "InfiniBand":
+		return InfiniBand
+	case gidType("0") == "IB/RoCE v1" && gidType("1") != "RoCE v2":
+		return RoCEv1
+	}
+	return RoCEv2
 }
 
 // interfaceOf returns the name of a port's network interface, if it has one.

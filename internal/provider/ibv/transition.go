@@ -63,7 +63,7 @@ func (qp *queuePair) start(info provider.ConnInfo, on terms, steps ...transition
 			return err
 		}
 	}
-	qp.info, qp.connected = info, true
+	qp.info, qp.connected, qp.fenced.readLimit = info, true, int(on.initiatorDepth)
 	return nil
 }
 
@@ -76,7 +76,7 @@ func (qp *queuePair) apply(t transition, on terms) error {
 	}
 	attr.MaxRdAtomic, attr.MaxDestRdAtomic = on.initiatorDepth, on.responderResources
 	attr.TrafficClass = cmp.Or(on.trafficClass, attr.TrafficClass)
-	attr.AckTimeout, attr.Retries = retryPolicy(on.patience)
+	attr.AckTimeout, attr.Retries = qp.port.retryPolicy(on.patience, attr.AckTimeout)
 	attr.RNRRetries, attr.MinRNRTimer = rnrForever, rnrDelay
 
 	err := status(func() int32 { return verbs.modifyQP(qp.raw, attr, t.mask) })

@@ -23,6 +23,6 @@ func (Provider) Listen(netip.AddrPort, provider.Options) (provider.Listener, err
 	return nil, errLeftOut
 }
 
-func served(netip.Addr) (bool, error) { return false, errLeftOut }
+func nameServing(netip.Addr) (string, error) { return "", errLeftOut }
 
 func checkUsable(string) error { return errLeftOut }

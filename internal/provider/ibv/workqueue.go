@@ -67,8 +67,10 @@ func (q *workQueue[WR]) free() {
 // nextTag is the tag of the next request to be posted.
 func (q *workQueue[WR]) nextTag() tag { return q.oldest.plus(q.posted.Len()) }
 
-// putSegments copies segments to sges[at:], and returns their total length.
+// putSegments copies segments to sges[at:], and returns their total length. If there are none
+// it leaves an empty one there, since drivers look at the first anyway (c4iw_post_send).
 func (q *workQueue[WR]) putSegments(at int, segments []provider.Segment) (count int, length uint64) {
+	q.sges[at] = abi.SGE{}
 	for _, s := range segments {
 		if s.Len > 0 { // a card reads an empty one as 2 GiB
 			q.sges[at+count] = abi.SGE{Addr: s.Addr, Len: s.Len, LKey: s.LKey}
@@ -93,7 +95,7 @@ func (q *workQueue[WR]) submit(n int) (taken int, errno int32) {
 }
 
 // retire returns the request that t names, and forgets it along with the
-// unsignaled ones before it.
+// unsignaled ones before it. Completions come in order: see [fence] for siw.
 func (q *workQueue[WR]) retire(t tag) (request posted, ok bool) {
 	before := int(uint32(t-q.oldest) / tagStep)
 	if before >= q.posted.Len() {

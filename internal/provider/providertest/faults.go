@@ -123,7 +123,7 @@ func testFlushOrder(r rig) {
 	device := r.device()
 	a := r.newEnd(device, r.newQueue(device, depth), r.newQueue(device, depth))
 	b := r.connect(a)
-	const before, after = 4, 2
+	const before = 4
 	post := func(id uint64) {
 		a.postRecv(id, a.segment(0, 8))
 		request := a.request(id, work.Send, b, 0, 8) // b has no receive, so it stays queued
@@ -136,10 +136,15 @@ func testFlushOrder(r rig) {
 		post(id)
 	}
 	a.qp.Fail()
-	for id := range uint64(after) {
-		post(before + id)
+	posted := uint64(before)
+	if n, err := a.qp.PostSend([]provider.SendRequest{a.request(posted, work.Send, b, 0, 8)}); n == 1 {
+		a.postRecv(posted, a.segment(0, 8))
+		post(posted + 1)
+		posted += 2
+	} else if !errors.Is(err, a.qp.Err()) {
+		r.Errorf("new work was refused with %v, want Err", err)
 	}
-	for id := range uint64(before + after) {
+	for id := range posted {
 		a.wantSent(id, work.Flushed)
 		a.wantReceived(work.Completion{ID: id, Status: work.Flushed})
 	}

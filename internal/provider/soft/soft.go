@@ -59,6 +59,7 @@ func (p *Provider) Totals() provider.Stats {
 func (*Provider) Limits() provider.Limits {
 	return provider.Limits{
 		MaxDepth: device.MaxDepth, MaxSegments: device.MaxSegments, MaxTransfer: rc.MaxTransfer, Atomics: true, Immediates: true,
+		MaxReadSegments: device.MaxSegments, SendInvalidate: true,
 	}
 }
 
@@ -143,6 +144,9 @@ type qp struct {
 }
 
 func (q *qp) SetDCQCN(params *provider.DCQCN) { q.dcqcn.Store(params) }
+
+// Shutdown has nothing to do, as Close is quick.
+func (*qp) Shutdown() {}
 
 func (q *qp) NotReadyFor() (time.Duration, bool) {
 	_, d := q.QP.Stats()

@@ -49,6 +49,7 @@ const (
 	ReasonInvalidCommID Reason = 6
 	ReasonNoService     Reason = 8
 	ReasonTransport     Reason = 9
+	ReasonStale         Reason = 10
 	ReasonRedirect      Reason = 25
 	ReasonInvalidMTU    Reason = 26
 	ReasonProgram       Reason = 28

@@ -16,6 +16,7 @@ internal static unsafe partial class Native
         public uint Mtu, TrafficClass;
         public ulong Flags;
         public nint KeyFile, Key;
+        public uint PartitionKey, ServiceLevel;
 
         public readonly void Free()
         {

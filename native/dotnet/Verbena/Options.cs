@@ -30,6 +30,10 @@ public sealed record ConnectionOptions
     public int Mtu { get; init; }
     /// <summary>DSCP times four.</summary>
     public byte TrafficClass { get; init; }
+    /// <summary>Makes a dialer connect InfiniBand ports by hand, in this partition. By default, the first that they share.</summary>
+    public ushort PartitionKey { get; init; }
+    /// <summary>Makes a dialer connect InfiniBand ports by hand, on this service level: 0 to 15. By default, the other end's.</summary>
+    public byte ServiceLevel { get; init; }
 
     /// <summary>The caller frees the result.</summary>
     internal static unsafe Native.Options ToNative(ConnectionOptions? options)
@@ -42,6 +46,8 @@ public sealed record ConnectionOptions
             MaxMessage = Native.Count(options.MaxMessage),
             Mtu = (uint)Native.Count(options.Mtu),
             TrafficClass = options.TrafficClass,
+            PartitionKey = options.PartitionKey,
+            ServiceLevel = options.ServiceLevel,
             Flags = (options.ListenTcp ? ListenTcpFlag : 0) | (options.NoRoce ? NoRoceFlag : 0),
         };
         string provider = Native.CString(options.Provider ?? ""), device = Native.CString(options.Device ?? ""),

@@ -14,6 +14,8 @@ public enum Access : uint
     RemoteWrite = 2,
     /// <summary>Use atomics on it.</summary>
     RemoteAtomic = 4,
+    /// <summary>For memory that this end's reads fill. On iWARP cards that takes RemoteWrite, and elsewhere nothing.</summary>
+    ReadTarget = 16,
 }
 
 /// <summary>Names a region to the peer. Its bytes are the same in C and in Go.</summary>

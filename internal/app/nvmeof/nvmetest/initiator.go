@@ -1,6 +1,7 @@
 package nvmetest
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 	"testing"
@@ -19,9 +20,12 @@ const Patience = time.Minute
 // An Initiator is a host on the soft provider.
 type Initiator struct {
 	Target       netip.AddrPort
+	Provider     provider.Provider // soft if nil
 	Wire         provider.Wire
 	NQN, HostNQN string
 	KeepAliveMS  uint32
+	// NoInvalidation says that the target's device cannot invalidate keys.
+	NoInvalidation bool
 }
 
 // A Queue is one connection, for one goroutine.
@@ -36,18 +40,21 @@ type Queue struct {
 	inboxMR  provider.MR
 	lastID   uint16
 	keys     map[uint16]uint32 // that responses must invalidate
+	of       Initiator
+	regions  []provider.MR
 }
 
 // Dial opens a queue until the test ends. A rejection is returned as a [wire.RejectionError].
 func (i Initiator) Dial(t testing.TB, id uint16, depth int) (*Queue, error) {
 	t.Helper()
-	q := &Queue{t: t, wake: make(chan struct{}, 1), inbox: make([]byte, 16*depth), keys: map[uint16]uint32{}}
-	device := expect.Value(soft.Default())(t)
-	q.endpoint = expect.Value(device.Resolve(t.Context(), i.Target, provider.Options{Wire: i.Wire, PeerTimeout: Patience, Warn: func(string) {}}))(t)
-	q.pd, q.cq = expect.Value(device.NewPD())(t), expect.Value(device.NewCQ(2*depth, q.wake))(t)
+	q := &Queue{t: t, of: i, wake: make(chan struct{}, 1), inbox: make([]byte, 16*depth), keys: map[uint16]uint32{}}
+	p := cmp.Or[provider.Provider](i.Provider, expect.Value(soft.Default())(t))
+	q.endpoint = expect.Value(p.Resolve(t.Context(), i.Target, provider.Options{Wire: i.Wire, PeerTimeout: Patience, Warn: func(string) {}}))(t)
+	device := q.endpoint.Device()
+	q.pd, q.cq = expect.Value(device.NewPD())(t), expect.Value(device.NewCQ(3*depth, q.wake))(t)
 	q.qp = expect.Value(q.pd.NewQP(provider.QPConfig{SendCQ: q.cq, RecvCQ: q.cq, SendDepth: 2 * depth, RecvDepth: depth, MaxSegments: 1}))(t)
-	t.Cleanup(q.Close)
-	q.inboxMR = expect.Value(q.pd.Register(q.inbox, work.LocalWrite))(t)
+	t.Cleanup(q.release)
+	q.inboxMR = q.register(q.inbox, work.LocalWrite)
 	for slot := range uint64(depth) {
 		q.receive(slot)
 	}
@@ -82,6 +89,22 @@ func (q *Queue) Close() {
 	_ = q.qp.Close()
 }
 
+func (q *Queue) release() {
+	q.Close()
+	for _, mr := range q.regions {
+		_ = mr.Close()
+	}
+	_ = errors.Join(q.cq.Close(), q.pd.Close())
+}
+
+func (q *Queue) register(buf []byte, access work.Access) provider.MR {
+	if q.of.Provider != nil { // on a device, only the kernel's keys can be invalidated
+		access &^= work.RemoteInvalidate
+	}
+	q.regions = append(q.regions, expect.Value(q.pd.Register(buf, access))(q.t))
+	return q.regions[len(q.regions)-1]
+}
+
 func (q *Queue) receive(slot uint64) {
 	segment := provider.Segment{Addr: q.inboxMR.Addr() + 16*slot, Len: 16, LKey: q.inboxMR.LKey()}
 	_, _ = q.qp.PostRecv([]provider.RecvRequest{{ID: slot, Segments: []provider.Segment{segment}}}) // Next tells of a failure
@@ -99,10 +122,12 @@ func (q *Queue) Submit(cmd *wire.Command, data []byte) (id uint16) {
 		capsule[39] = 0x01
 		capsule = append(capsule, data...)
 	default:
-		mr := expect.Value(q.pd.Register(data, work.LocalWrite|work.RemoteRead|work.RemoteWrite|work.RemoteInvalidate))(q.t)
+		mr := q.register(data, work.LocalWrite|work.RemoteRead|work.RemoteWrite|work.RemoteInvalidate)
 		le.PutUint64(capsule[24:], mr.Addr())
 		le.PutUint32(capsule[35:], mr.RKey())
-		capsule[39], q.keys[q.lastID] = 0x4f, mr.RKey()
+		if capsule[39] = 0x4f; !q.of.NoInvalidation {
+			q.keys[q.lastID] = mr.RKey()
+		}
 	}
 	q.Send(capsule)
 	return q.lastID
@@ -110,7 +135,7 @@ func (q *Queue) Submit(cmd *wire.Command, data []byte) (id uint16) {
 
 // Send sends any bytes as a capsule.
 func (q *Queue) Send(capsule []byte) {
-	mr := expect.Value(q.pd.Register(capsule, 0))(q.t)
+	mr := q.register(capsule, 0)
 	expect.Value(q.qp.PostSend([]provider.SendRequest{{
 		Request:  work.Request{Op: work.Send, Flags: work.Signaled},
 		Segments: []provider.Segment{{Addr: mr.Addr(), Len: uint32(len(capsule)), LKey: mr.LKey()}},

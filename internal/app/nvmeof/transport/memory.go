@@ -11,8 +11,9 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
-// A queue has one registered buffer, which no host can reach: a pool of chunks for
-// large transfers, and then the slots. A slot is a capsule and a response.
+// A queue has one buffer: a pool of chunks for large transfers, and then the slots. A slot is a
+// capsule and a response. No host can reach either, except that an iWARP card must let the queue's
+// own host write to the pool. So there, all data that is read from the host goes to the pool.
 const (
 	chunkSize   = 64 << 10
 	ioChunks    = 64
@@ -77,10 +78,18 @@ func (q *queue) makeQueuePair(slots int) error {
 		return err
 	}
 	q.owned = append(q.owned, pd)
-	if q.region, err = pd.Register(q.memory, work.LocalWrite); err != nil {
+	poolSize, poolAccess := len(q.memory)-slots*slotSize, work.LocalWrite
+	if q.limits = device.Limits(); q.limits.ReadNeedsRemoteWrite {
+		poolAccess |= work.RemoteWrite
+	}
+	if q.pool, err = pd.Register(q.memory[:poolSize], poolAccess); err != nil {
 		return err
 	}
-	q.owned = append(q.owned, q.region)
+	q.owned = append(q.owned, q.pool)
+	if q.slotted, err = pd.Register(q.memory[poolSize:], work.LocalWrite); err != nil {
+		return err
+	}
+	q.owned = append(q.owned, q.slotted)
 	if q.cq, err = device.NewCQ((sendsPerSlot+1)*slots, q.wake); err != nil {
 		return err
 	}
@@ -109,5 +118,9 @@ func (q *queue) release() {
 }
 
 func (q *queue) segment(start, length int) provider.Segment {
-	return provider.Segment{Addr: q.region.Addr() + uint64(start), Len: uint32(length), LKey: q.region.LKey()}
+	region := q.pool
+	if poolSize := q.slots[0].start; start >= poolSize {
+		region, start = q.slotted, start-poolSize
+	}
+	return provider.Segment{Addr: region.Addr() + uint64(start), Len: uint32(length), LKey: region.LKey()}
 }

@@ -23,13 +23,14 @@ type queue struct {
 	request  wire.QueueRequest
 	commands *controller.Queue
 
-	memory []byte
-	region provider.MR
-	cq     provider.CQ
-	qp     provider.QP
-	owned  []io.Closer
-	wake   chan struct{}
-	failed <-chan struct{}
+	memory        []byte
+	limits        provider.Limits
+	pool, slotted provider.MR // the two parts of memory
+	cq            provider.CQ
+	qp            provider.QP
+	owned         []io.Closer
+	wake          chan struct{}
+	failed        <-chan struct{}
 
 	slots       []slot
 	free        chunkSet

@@ -55,7 +55,7 @@ func (q *queue) begin(s *slot, message []byte) (err error) {
 		q.respond(s, controller.Outcome{Status: s.capsule.Fault})
 	case s.capsule.Remote.Length == 0:
 		q.execute(s)
-	case s.capsule.Remote.Length <= wire.InCapsuleSize: // the capsule's own room is free
+	case s.capsule.Remote.Length <= wire.InCapsuleSize && !q.limits.ReadNeedsRemoteWrite: // the capsule's own room is free
 		q.place(s, s.start+wire.CommandSize)
 	default:
 		q.waiting.Push(s)
@@ -130,7 +130,8 @@ func (q *queue) postResponses() {
 		s := *q.answered.At(0)
 		q.answered.Drop()
 		request := work.Request{ID: s.id, Op: work.Send, Flags: work.Signaled | work.Inline}
-		if remote := &s.capsule.Remote; remote.Invalidate {
+		// Given a plain send, the host invalidates the key itself (nvme_rdma_process_nvme_rsp).
+		if remote := &s.capsule.Remote; remote.Invalidate && q.limits.SendInvalidate {
 			request.Op, request.Imm = work.SendInvalidate, remote.Key
 		}
 		q.sends = append(q.sends, provider.SendRequest{Request: request, Segments: s.message[:]})

@@ -43,8 +43,12 @@ func onEachWire(t *testing.T, test func(*testing.T, provider.Wire)) {
 }
 
 func start(t *testing.T, w provider.Wire, disk *nvmetest.Disk) target {
+	return startOn(t, soft.New(udp.System(udp.Config{}), tcp.Config{}, mono.System), w, disk)
+}
+
+func startOn(t *testing.T, p provider.Provider, w provider.Wire, disk *nvmetest.Disk) target {
 	opts := provider.Options{Wire: w, PeerTimeout: nvmetest.Patience, Warn: func(string) {}}
-	ln, err := soft.New(udp.System(udp.Config{}), tcp.Config{}, mono.System).Listen(netip.MustParseAddrPort("127.0.0.1:0"), opts)
+	ln, err := p.Listen(netip.MustParseAddrPort("127.0.0.1:0"), opts)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -93,9 +97,13 @@ func wantEnd(t *testing.T, q *nvmetest.Queue) {
 }
 
 // Each pass fills the queue, with more data than the pool holds.
-func TestFullQueuesOfEverySize(t *testing.T) { onEachWire(t, testFullQueuesOfEverySize) }
+func TestFullQueuesOfEverySize(t *testing.T) {
+	onEachWire(t, func(t *testing.T, w provider.Wire) {
+		fillQueues(t, func(disk *nvmetest.Disk) target { return start(t, w, disk) })
+	})
+}
 
-func testFullQueuesOfEverySize(t *testing.T, w provider.Wire) {
+func fillQueues(t *testing.T, start func(*nvmetest.Disk) target) {
 	random := rand.NewChaCha8([32]byte{})
 	sizes := rand.New(random)
 	counts, total := []int{2048, 2047, 1, 8, 9, 128, 129}, 0
@@ -109,7 +117,7 @@ func testFullQueuesOfEverySize(t *testing.T, w provider.Wire) {
 		t.Fatal("the pool holds all of it")
 	}
 	disk := nvmetest.NewDisk(total)
-	queues := start(t, w, disk).Attach(t, 2)
+	queues := start(disk).Attach(t, 2)
 	pass := func(q *nvmetest.Queue, op wire.Opcode, content []byte) {
 		first := 0
 		for _, count := range counts {

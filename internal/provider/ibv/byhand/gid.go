@@ -63,12 +63,17 @@ func Pair(ours, theirs []GID) (i, j int, ok bool) {
 			if a.rank() != b.rank() {
 				continue
 			}
-			if !ok || cmp.Or(Compare(a, ours[i]), sharedBits(ours[i], theirs[j])-sharedBits(a, b)) < 0 {
+			if !ok || ComparePairs(a, b, ours[i], theirs[j]) < 0 {
 				i, j, ok = x, y, true
 			}
 		}
 	}
 	return i, j, ok
+}
+
+// ComparePairs orders the pairs (a, b) and (c, d), as Pair does.
+func ComparePairs(a, b, c, d GID) int {
+	return cmp.Or(Compare(a, c), sharedBits(c, d)-sharedBits(a, b))
 }
 
 // sharedBits stops at an IPv6 subnet's 64 bits, beyond which likeness is chance.

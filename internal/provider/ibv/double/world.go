@@ -166,6 +166,17 @@ func (w *World) HoldCMEvents(held bool) {
 	}
 }
 
+// ResetConnections ends every iWARP connection, as a peer's crash does.
+func (w *World) ResetConnections() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, qp := range w.qps {
+		if qp.peer != nil {
+			w.fail(qp)
+		}
+	}
+}
+
 // Resets counts the iWARP connections that have ended abruptly.
 func (w *World) Resets() int {
 	w.mu.Lock()
