@@ -53,7 +53,7 @@ func scriptedConn() (*Conn, *scriptedQP, func(n int, kind Kind, length int) []Op
 	qp := new(scriptedQP)
 	c := &Conn{
 		cfg: &Config{SendDepth: 1024}, domain: new(Domain), queue: new(Queue), qp: qp, endpoint: idleEndpoint{},
-		limits: provider.Limits{MaxSegments: 1, MaxTransfer: 1 << 20, Atomics: true, Immediates: true},
+		limits: provider.Limits{MaxReadSegments: 1, MaxSegments: 1, MaxTransfer: 1 << 20, Atomics: true, Immediates: true},
 		phase:  established,
 		done:   make(chan struct{}), disconnecting: make(chan struct{}), disconnected: make(chan struct{}),
 	}

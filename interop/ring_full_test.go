@@ -9,8 +9,10 @@ import (
 	"github.com/verbena-rdma/verbena/internal/testlab"
 )
 
-func TestRingOnRxe(t *testing.T) {
-	guest := lab.Guest(t)
+func TestRingOnRxe(t *testing.T) { testRingOnDevice(t, lab.Guest(t)) }
+func TestRingOnSIW(t *testing.T) { testRingOnDevice(t, lab.SIWGuest(t)) }
+
+func testRingOnDevice(t *testing.T, guest *testlab.Machine) {
 	tests := testlab.Cmd(lab.BuildTest(t, "./ring"), "-test.v", "-test.run", "^Test", "-test.skip", "SurviveLoss", "-verbs", guest.IPv4.String())
 	output := guest.MustRun(t, tests.AsNobody().WithTimeout(10*time.Minute))
 	wantText(t, output, "--- PASS: TestKilledPeer ")

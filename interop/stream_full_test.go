@@ -10,10 +10,14 @@ import (
 )
 
 // Package stream's own tests, nettest.TestConn among them, on a device.
-func TestStreamOnRxe(t *testing.T) {
-	guest := lab.Guest(t)
+func TestStreamOnRxe(t *testing.T) { testStreamOnDevice(t, lab.Guest(t), "") }
+
+// The scripted peer writes with immediates.
+func TestStreamOnSIW(t *testing.T) { testStreamOnDevice(t, lab.SIWGuest(t), "|Peer|WrongKey|EndMarker|KeepsToItsCredits") }
+
+func testStreamOnDevice(t *testing.T, guest *testlab.Machine, alsoSkip string) {
 	const softOnly = "TestSlowDownload|TestNewStreamsTake"
-	tests := testlab.Cmd(lab.BuildTest(t, "./stream"), "-test.v", "-test.run", "^Test", "-test.skip", softOnly, "-verbs", guest.IPv4.String())
+	tests := testlab.Cmd(lab.BuildTest(t, "./stream"), "-test.v", "-test.run", "^Test", "-test.skip", softOnly+alsoSkip, "-verbs", guest.IPv4.String())
 	output := guest.MustRun(t, tests.AsNobody().WithTimeout(10*time.Minute))
 	wantText(t, output, "--- PASS: TestNetConn ")
 	t.Log(output)

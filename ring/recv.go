@@ -194,6 +194,7 @@ func (r *Ring) handleMessage(m *message) bool {
 	switch m.kind {
 	case kindGreeting:
 		r.heard, o.theirs = true, m.slots
+		r.proof.aim(m.entry)
 		if !r.greeted {
 			r.greet()
 		}

@@ -36,6 +36,7 @@ type Ring struct {
 
 	heard, greeted bool // whether the peer's first message has come, and ours has gone
 	saidEnd        bool
+	proof          *proof // nil where a completion shows that a frame has landed
 	nudged         bool
 	closed         bool  // by the program
 	refused        bool  // a post: the connection has ended, and its last completions will say why
@@ -47,7 +48,11 @@ func start(cfg *Config, conn *verbena.Conn, peer hello, dialed bool) (*Ring, err
 	info := conn.Info()
 	r := &Ring{cfg: cfg, conn: conn, peer: peer, immediates: info.Immediates, soft: info.Provider == verbena.ProviderSoft}
 	r.poster, _ = conn.Value().(*poster)
-	if err := r.makeSlots(); err != nil {
+	err := r.makeSlots()
+	if err == nil && !info.ConfirmsDelivery {
+		r.proof, err = newProof(conn)
+	}
+	if err != nil {
 		_ = conn.Close()
 		_ = r.closeBuffers()
 		return nil, fmt.Errorf("make the slots of a ring with %s: %w", info.RemoteAddr, err)
@@ -85,7 +90,7 @@ func (r *Ring) makeSlots() (err error) {
 
 func (r *Ring) greet() {
 	r.greeted = true
-	r.stageMessage(&message{kind: kindGreeting, slots: r.in.remote, freed: r.in.handBack()}, false)
+	r.stageMessage(&message{kind: kindGreeting, entry: r.proof.describe(), slots: r.in.remote, freed: r.in.handBack()}, false)
 }
 
 // Info describes the ring's connection.
@@ -119,8 +124,8 @@ func (r *Ring) sendEnd() error {
 	}
 	r.saidEnd = true
 	r.stageMessage(&message{kind: kindEnd, entry: entry{seq: r.in.arrived}}, false)
-	if !r.conn.Info().ConfirmsDelivery { // a read is answered only after all that came before it has landed
-		r.stageSend(verbena.Op{Kind: verbena.OpRead, ID: idProof})
+	if r.proof != nil {
+		r.stageSend(r.proof.read)
 	}
 	r.flush()
 	return nil
@@ -154,7 +159,7 @@ func (r *Ring) settle(cause error) error {
 	r.in.timer.Stop()
 	r.callers.Stop()
 	confirmed := r.out.delivered
-	if !r.conn.Info().ConfirmsDelivery {
+	if r.proof != nil {
 		confirmed = r.out.landed
 	}
 	if confirmed >= r.out.published {

@@ -55,7 +55,7 @@ func TestFramesArriveWhole(t *testing.T) {
 			a, b := pair(t, ours, theirs)
 			for _, r := range []*Ring{a, b} {
 				r.mu.Lock()
-				r.immediates = !c.withoutImmData
+				r.immediates = r.immediates && !c.withoutImmData
 				r.mu.Unlock()
 			}
 			exchange(t, a, b, 300)

@@ -29,11 +29,11 @@ type Conn struct {
 	out                         outbound
 	readDeadline, writeDeadline deadline
 	closed                      bool
-	failure                     error   // why nothing more can be posted
-	drained                     bool    // nothing more will arrive either; implies failure
-	sender                      *sender // nil if there are immediates
-	awaitsDialer                bool    // a listener that must let the dialer speak first
-	unproven                    bool    // a completion does not show that bytes have landed
+	failure                     error       // why nothing more can be posted
+	drained                     bool        // nothing more will arrive either; implies failure
+	sender                      *sender     // nil if there are immediates
+	awaitsDialer                bool        // a listener that must let the dialer speak first
+	proof                       *verbena.Op // for Close to post, where a completion does not show that bytes have landed
 	poller
 }
 
@@ -179,8 +179,8 @@ func (c *Conn) Close() error {
 		return c.explain("close", net.ErrClosed)
 	}
 	c.post(c.in.signal(disconnect))
-	if c.unproven { // a read is answered only after all that came before it has landed
-		c.post(verbena.Op{Kind: verbena.OpRead, ID: idProof})
+	if c.proof != nil {
+		c.post(*c.proof)
 	}
 	c.closed = true
 	c.interrupt()
@@ -194,7 +194,7 @@ func (c *Conn) Close() error {
 	c.callers.Stop()
 	c.recycle()
 	lost := uint64(c.out.unconfirmed())
-	if c.unproven {
+	if c.proof != nil {
 		lost = c.out.posted
 	}
 	if lost > 0 && !c.out.peerClosed {

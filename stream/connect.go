@@ -66,7 +66,7 @@ func (cfg Config) prepare(rdma *verbena.Conn, dialing bool) error {
 	if err != nil {
 		return err
 	}
-	ours := hello{tableOrder: tableOrder, credits: credits}
+	ours := hello{tableOrder: tableOrder, credits: credits, readable: true}
 	if ours.firstPiece, err = c.in.allocate(rdma, in); err != nil {
 		return err
 	}
@@ -98,6 +98,9 @@ func start(rdma *verbena.Conn, dialing bool) (*Conn, error) {
 			verbena.ErrProtocol, err)
 	}
 	c, _ := rdma.Value().(*Conn)
+	if !info.ConfirmsDelivery && info.Reads {
+		c.proof = c.sender.newProof(theirs)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.local, c.remote = net.TCPAddrFromAddrPort(info.LocalAddr), net.TCPAddrFromAddrPort(info.RemoteAddr)
@@ -111,7 +114,6 @@ func start(rdma *verbena.Conn, dialing bool) (*Conn, error) {
 	if !info.Immediates && !dialing && info.Provider == verbena.ProviderVerbs {
 		c.awaitDialer()
 	}
-	c.unproven = !info.ConfirmsDelivery && info.Reads
 	c.grant()
 	c.callers.TakeOverLater()
 	return c, nil

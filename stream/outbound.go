@@ -38,7 +38,7 @@ type outbound struct {
 // allocate returns the table, for the greeting.
 func (out *outbound) allocate(rdma *verbena.Conn, ring *verbena.Region) (verbena.Remote, error) {
 	out.ring = ring
-	table, err := rdma.Alloc(tableSize*entrySize, verbena.RemoteWrite)
+	table, err := rdma.Alloc(tableSize*entrySize, verbena.RemoteWrite|verbena.RemoteRead)
 	if err != nil {
 		return verbena.Remote{}, err
 	}

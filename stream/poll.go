@@ -100,7 +100,7 @@ func (c *Conn) complete(done *verbena.Completion) error {
 		return violation("sent a message that was not a write")
 	case done.ID == idPayload:
 	case done.ID == idProof:
-		c.unproven = false
+		c.proof = nil
 	case sent.kind() == kindData:
 		c.out.confirm(sent.number())
 	case sent.kind() == kindCredit:

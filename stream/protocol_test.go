@@ -9,7 +9,7 @@ import (
 )
 
 func FuzzHello(f *testing.F) {
-	f.Add(hello{binary.BigEndian, 384, verbena.Remote{Addr: 1, Len: 32, Key: 2}, verbena.Remote{Addr: 3, Len: 9}}.marshal())
+	f.Add(hello{binary.BigEndian, 384, verbena.Remote{Addr: 1, Len: 32, Key: 2}, verbena.Remote{Addr: 3, Len: 9}, true}.marshal())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		h, err := parseHello(data)
 		if err != nil {
@@ -38,7 +38,7 @@ func halves(t *testing.T, size int, entries uint64) *Conn {
 		},
 		out: outbound{ring: alloc(size), table: make([]byte, tableSize*entrySize)},
 	}
-	peer := hello{binary.LittleEndian, 3, verbena.Remote{Len: entries * entrySize}, c.in.nextPiece()}
+	peer := hello{binary.LittleEndian, 3, verbena.Remote{Len: entries * entrySize}, c.in.nextPiece(), false}
 	c.in.meet(peer)
 	c.out.meet(peer)
 	return c

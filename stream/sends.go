@@ -22,18 +22,28 @@ const (
 // send of its own, in the machine's byte order, after its write (RS_OPT_MSG_SEND in rsocket.c).
 // Work completes in order, so the buffers are used in turn.
 type sender struct {
-	buffers              *verbena.Region // for the receives, and then the sends
+	buffers              *verbena.Region // for the receives, the sends, and the proof
 	receivesPosted, sent int
 	ops                  []verbena.Op
 }
 
 func newSender(rdma *verbena.Conn) (*sender, error) {
-	buffers, err := rdma.Alloc((recvDepth+sendDepth)*messageSize, verbena.LocalOnly)
+	buffers, err := rdma.Alloc((recvDepth+sendDepth+1)*messageSize, verbena.ReadTarget)
 	return &sender{buffers: buffers}, err
 }
 
 func (s *sender) buffer(index int) verbena.Slice {
 	return s.buffers.Slice(index*messageSize, messageSize)
+}
+
+// newProof returns a read, which is answered only after all before it has landed. It is empty only if
+// the peer has nothing to read: siw may reset the connection over an empty one (siw_qp_sq_proc_tx).
+func (s *sender) newProof(peer hello) *verbena.Op {
+	proof := &verbena.Op{Kind: verbena.OpRead, ID: idProof, Remote: peer.table}
+	if peer.readable {
+		proof.Local = s.buffer(recvDepth + sendDepth)
+	}
+	return proof
 }
 
 // convert returns what to post in place of receives, and of writes with an immediate.

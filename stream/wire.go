@@ -56,11 +56,13 @@ type hello struct {
 	credits    uint16
 	table      verbena.Remote // Len is in bytes here, and in entries on the wire
 	firstPiece verbena.Remote // stands for the table's entry 0
+	readable   bool           // the table may be read
 }
 
 const (
 	helloSize     = 8 + 2*entrySize
 	flagBigEndian = 1
+	flagReadable  = 0x80 // our own, which rdma-core ignores
 )
 
 func (h hello) marshal() []byte {
@@ -68,6 +70,9 @@ func (h hello) marshal() []byte {
 	b[0] = protocolVersion
 	if h.tableOrder == binary.BigEndian {
 		b[1] = flagBigEndian
+	}
+	if h.readable {
+		b[1] |= flagReadable
 	}
 	binary.BigEndian.PutUint16(b[2:], h.credits)
 	h.table.Len /= entrySize
@@ -87,6 +92,7 @@ func parseHello(b []byte) (hello, error) {
 	}
 	h := hello{
 		tableOrder: binary.LittleEndian,
+		readable:   b[1]&flagReadable != 0,
 		credits:    binary.BigEndian.Uint16(b[2:]),
 		table:      parseEntry(b[8:], binary.BigEndian),
 		firstPiece: parseEntry(b[8+entrySize:], binary.BigEndian),

@@ -79,3 +79,13 @@ func TestNoListenerSeesTheQuestion(t *testing.T) {
 	})
 	wantToReach(t, ln)
 }
+
+// Released versions send and read these bytes, so never change them.
+func TestTheQuestionAndItsAnswer(t *testing.T) {
+	if want := "MPA ID Req Frame\x50\x02\x00\x0c\x00\x01\x00\x0a\x89VRBPORT"; string(question) != want {
+		t.Errorf("the question is %q, want %q", question, want)
+	}
+	if got, want := DescribeSpare(nil), "\x89VRBPORT\x00\x00"; got != want {
+		t.Errorf("the answer is %q, want %q", got, want)
+	}
+}
