@@ -13,18 +13,21 @@ import (
 func TestWrongConfig(t *testing.T) {
 	ln := listen(t, direct(), anyPort)
 	for mention, spoil := range map[string]func(*verbena.Config){
-		`"hard"`:        func(c *verbena.Config) { c.Provider = "hard" },
-		`"tcp"`:         func(c *verbena.Config) { c.Wire = "tcp" },
-		`"mlx5_0"`:      func(c *verbena.Config) { c.Device = "mlx5_0" },
-		"soft provider": func(c *verbena.Config) { c.Provider = verbena.ProviderVerbs },
-		"1500":          func(c *verbena.Config) { c.MTU = 1500 },
-		"99ms":          func(c *verbena.Config) { c.PeerTimeout = 99 * time.Millisecond },
-		"-1s":           func(c *verbena.Config) { c.PeerTimeout = -time.Second },
-		"SendDepth":     func(c *verbena.Config) { c.SendDepth = -1 },
-		"RecvDepth":     func(c *verbena.Config) { c.RecvDepth = -1 },
-		"65528":         func(c *verbena.Config) { c.SendDepth = math.MaxInt },
-		"-1":            func(c *verbena.Config) { c.MaxMessage = -1 },
-		"16777217":      func(c *verbena.Config) { c.MaxMessage = 16<<20 + 1 },
+		`"hard"`:             func(c *verbena.Config) { c.Provider = "hard" },
+		`"tcp"`:              func(c *verbena.Config) { c.Wire = "tcp" },
+		`"mlx5_0"`:           func(c *verbena.Config) { c.Device = "mlx5_0" },
+		"soft provider":      func(c *verbena.Config) { c.Provider = verbena.ProviderVerbs },
+		"ServiceLevel need":  func(c *verbena.Config) { c.ServiceLevel = 1 },
+		"0 to 15":            func(c *verbena.Config) { c.Provider, c.ServiceLevel = "", 16 },
+		"names no partition": func(c *verbena.Config) { c.Provider, c.PartitionKey = "", 0x8000 },
+		"1500":               func(c *verbena.Config) { c.MTU = 1500 },
+		"99ms":               func(c *verbena.Config) { c.PeerTimeout = 99 * time.Millisecond },
+		"-1s":                func(c *verbena.Config) { c.PeerTimeout = -time.Second },
+		"SendDepth":          func(c *verbena.Config) { c.SendDepth = -1 },
+		"RecvDepth":          func(c *verbena.Config) { c.RecvDepth = -1 },
+		"65528":              func(c *verbena.Config) { c.SendDepth = math.MaxInt },
+		"-1":                 func(c *verbena.Config) { c.MaxMessage = -1 },
+		"16777217":           func(c *verbena.Config) { c.MaxMessage = 16<<20 + 1 },
 	} {
 		cfg := direct()
 		spoil(&cfg)

@@ -13,7 +13,9 @@ import (
 func TestStreamOnRxe(t *testing.T) { testStreamOnDevice(t, lab.Guest(t), "") }
 
 // The scripted peer writes with immediates.
-func TestStreamOnSIW(t *testing.T) { testStreamOnDevice(t, lab.SIWGuest(t), "|Peer|WrongKey|EndMarker|KeepsToItsCredits") }
+func TestStreamOnSIW(t *testing.T) {
+	testStreamOnDevice(t, lab.SIWGuest(t), "|Peer|WrongKey|EndMarker|KeepsToItsCredits")
+}
 
 func testStreamOnDevice(t *testing.T, guest *testlab.Machine, alsoSkip string) {
 	const softOnly = "TestSlowDownload|TestNewStreamsTake"

@@ -125,7 +125,10 @@ func (f *connFlags) withConfig(cmd *cobra.Command, run func(verbena.Config) erro
 	}
 	var err error
 	byHand := f.pkey != 0 || f.level != 0
-	onDevice := f.provider == verbena.ProviderVerbs || f.device != "" || byHand
+	if byHand {
+		cfg.Provider = verbena.ProviderVerbs
+	}
+	onDevice := cfg.Provider == verbena.ProviderVerbs || f.device != ""
 	switch cfg.Key, err = f.key.read(); {
 	case err != nil:
 		return err

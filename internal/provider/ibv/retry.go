@@ -24,17 +24,17 @@ const (
 // A packet whose loss no later one reveals waits out the timeout. So a card keeps its path's, unless
 // the program asks for more patience than the default: the peer's card answers even if its process is stopped.
 func (a *adapter) retryPolicy(patience time.Duration, ofPath uint8) (ackTimeout, retries uint8) {
-	most, least := time.Duration(maxTries), patience*3/4
+	most, least := maxTries, patience*3/4
 	if a.quirks.software {
 		most, least = maxTries-1, patience
 	}
 	ackTimeout = 1 // 0 is for ever
-	for ackTimeout < maxAckTimeout && most*(ackTimeUnit<<ackTimeout) < least {
+	for ackTimeout < maxAckTimeout && time.Duration(most)*(ackTimeUnit<<ackTimeout) < least {
 		ackTimeout++
 	}
 	if a.quirks.software {
 		each := ackTimeUnit << ackTimeout
-		return ackTimeout, uint8(min(max(patience.Round(each)/each, 1), most) - 1)
+		return ackTimeout, uint8(min(max(int(patience.Round(each)/each), 1), most) - 1)
 	}
 	if ofPath != 0 && patience <= provider.DefaultPeerTimeout {
 		ackTimeout = min(ackTimeout, ofPath)

@@ -101,7 +101,7 @@ func failed(errno unix.Errno) int32 {
 }
 
 // refused is the result of a function that fails with NULL.
-func refused[T any](errno unix.Errno) *T {
+func refused[T any](errno unix.Errno) *T { //nolint:unparam // that is its point
 	failed(errno)
 	return nil
 }
