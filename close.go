@@ -2,7 +2,6 @@ package verbena
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -72,13 +71,14 @@ func (c *Conn) finishSending() error {
 	q := c.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	wasUp := c.phase == established
 	c.phase = closing
 	c.waiters.Wake()
 
 	target := c.sendsPosted()
 	c.awaitSends()
 	arrived := c.awaitDelivery()
-	if c.err == nil {
+	if wasUp && c.err == nil {
 		q.mu.Unlock()
 		c.qp.Shutdown()
 		q.mu.Lock()
@@ -108,7 +108,7 @@ func (c *Conn) awaitSends() {
 // awaitDelivery is for standard iWARP, where sends and writes complete once TCP has them, and where
 // closing may drop what TCP still holds. An empty read is answered only after all of that has landed.
 //
-// It returns false if the peer stays silent. A peer that ends the connection meanwhile had what it wanted.
+// It returns false if the connection fails meanwhile. A peer that disconnects is taken to have what it wanted.
 func (c *Conn) awaitDelivery() bool {
 	if c.err != nil || c.info.Lacks&(provider.ConfirmsDelivery|provider.Reads) != provider.ConfirmsDelivery || c.latestRead == c.sendsPosted() {
 		return true
@@ -117,7 +117,7 @@ func (c *Conn) awaitDelivery() bool {
 		c.submit()
 		c.awaitSends()
 	}
-	return !errors.Is(c.err, ErrTimeout)
+	return c.err == nil || c.err == io.EOF //nolint:errorlint // providers return it bare
 }
 
 // slowestDevice is the least that one connection is taken to get of a device, in bytes a second.
@@ -149,10 +149,15 @@ func (c *Conn) awaitOldestSend() bool {
 // onFailure learns of an ending that no completion reports, as on an idle connection.
 func (c *Conn) onFailure() {
 	c.queue.mu.Lock()
-	defer c.queue.mu.Unlock()
-	if c.qp != nil { // or it failed while it was being made
-		c.end(c.qp.Err())
+	qp := c.qp
+	c.queue.mu.Unlock()
+	if qp == nil { // it failed while it was being made
+		return
 	}
+	qp.Shutdown()
+	c.queue.mu.Lock()
+	defer c.queue.mu.Unlock()
+	c.end(qp.Err())
 }
 
 // end stops the connection, if it has not stopped, and fails its outstanding

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/verbena-rdma/verbena/internal/host"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/ibv/byhand"
 	"github.com/verbena-rdma/verbena/internal/secure"
@@ -205,7 +206,7 @@ func (cfg Config) check() error {
 		return fmt.Errorf("%w: device %q needs the verbs provider, not soft", ErrInvalid, cfg.Device)
 	case cfg.needsDevice() && cfg.Provider == ProviderSoft:
 		return fmt.Errorf("%w: PartitionKey and ServiceLevel need the verbs provider, not soft", ErrInvalid)
-	case cfg.PartitionKey == byhand.FullMember:
+	case cfg.PartitionKey == host.FullMember:
 		return fmt.Errorf("%w: PartitionKey %#x names no partition", ErrInvalid, cfg.PartitionKey)
 	case cfg.ServiceLevel > byhand.MaxServiceLevel:
 		return fmt.Errorf("%w: ServiceLevel is %d; use 0 to %d", ErrInvalid, cfg.ServiceLevel, byhand.MaxServiceLevel)

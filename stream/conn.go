@@ -152,7 +152,7 @@ func (c *Conn) peerDisconnected() bool {
 func (c *Conn) CloseWrite() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
+	if c.await(c.maySpeak); c.closed {
 		return c.explain("close", net.ErrClosed)
 	}
 	if !c.out.finished {
@@ -175,7 +175,7 @@ func (c *Conn) CloseWrite() error {
 func (c *Conn) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
+	if c.await(c.maySpeak); c.closed {
 		return c.explain("close", net.ErrClosed)
 	}
 	c.post(c.in.signal(disconnect))

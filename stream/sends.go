@@ -87,6 +87,8 @@ func (c *Conn) awaitDialer() {
 	})
 }
 
+func (c *Conn) maySpeak() bool { return !c.awaitsDialer || c.failure != nil }
+
 // hearSend is hear for a message that came as a send, which does not say what was written before it.
 func (c *Conn) hearSend(done *verbena.Completion) error {
 	c.awaitsDialer = false

@@ -70,6 +70,7 @@ var cases = []testCase{
 	{"cancel/stalled-write", backPressure.needed(cancelStalledWrite)},
 
 	{"endings/close-delivers", closeDelivers},
+	{"endings/close-after-many", closeAfterMany},
 	{"endings/close-waits-for-receiver", backPressure.needed(closeWaitsForReceiver)},
 	{"endings/close-outlasts-timeout", backPressure.needed(closeOutlastsTimeout)},
 	{"endings/close-gives-up", backPressure.needed(closeGivesUp)},

@@ -242,3 +242,21 @@ var idleOutlivesTimeout = both(func(h *half) {
 	h.wantNoCompletion(c) // the probes are not the program's business
 	h.exchange(c)
 })
+
+// On iWARP, Close posts an empty read, in a place of the send queue that has been used before.
+var closeAfterMany = halves{
+	dialer: func(h *half) {
+		c := h.connect()
+		src, dst := h.zeros(c, 5000), h.offered()
+		for range 300 {
+			h.must(c.Write(h.ctx, whole(src), dst))
+		}
+		h.must(c.Close())
+		h.wantErr(c.Err(), verbena.ErrClosed)
+	},
+	listener: func(h *half) {
+		c := h.connect()
+		h.offer(c, make([]byte, 5000), verbena.RemoteWrite)
+		h.wantEOF(h.ending(c))
+	},
+}

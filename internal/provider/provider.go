@@ -133,8 +133,8 @@ type QP interface {
 	Err() error
 	// Fail moves the queue pair to the error state, which flushes its work.
 	Fail()
-	// Shutdown may precede Close once no send is outstanding. It does what is slow about a
-	// clean end on a card, so call it with no lock held. Err may then be net.ErrClosed.
+	// Shutdown may precede Close once no send is outstanding, or after a failure. It does what is
+	// slow about an end on a card, so call it with no lock held. Err may then be net.ErrClosed.
 	Shutdown()
 	Stats() Stats
 	// Close returns once the queue pair can no longer touch memory. Completions

@@ -85,13 +85,13 @@ func (qp *queuePair) Close() (err error) {
 		qp.drain()
 		busy := qp.hasWork()
 		qp.mu.Lock()
-		qp.closed, busy = true, busy && qp.connected
-		draining := qp.draining
+		qp.closed = true
+		connected, draining := qp.connected, qp.draining
 		qp.mu.Unlock()
 
 		qp.leaveCQs()
 		qp.port.locked(func() { delete(qp.port.qps, qp) })
-		if busy {
+		if busy && connected {
 			err = qp.destroy()
 			return
 		}

@@ -76,7 +76,7 @@ func (ep *cmEndpoint) awaitEnd(qp *queuePair) {
 
 func (ep *cmEndpoint) confirmEnd(qp *queuePair) {
 	qp.peerDisconnected(io.EOF)
-	_ = ep.id.do(rdmacm.disconnect)
+	_ = ep.id.disconnect()
 }
 
 // Disconnect leaves everything to Close, since the kernel disconnects for a process that exits.
@@ -101,7 +101,7 @@ func (ep *cmEndpoint) Close() error {
 
 // disconnect waits for the peer to confirm, unless it has left or is known to be silent.
 func (ep *cmEndpoint) disconnect(qp *queuePair, over <-chan struct{}) {
-	request := sync.OnceValue(func() error { return ep.id.do(rdmacm.disconnect) })
+	request := sync.OnceValue(ep.id.disconnect)
 	if err := qp.Err(); !errors.Is(err, provider.ErrTimeout) && !errors.Is(err, io.EOF) {
 		disconnects.Do(disconnectWait, func() bool {
 			if request() != nil {

@@ -45,6 +45,10 @@ func (id *cmID) bind(addr netip.AddrPort) error {
 	return id.do(func(raw *abi.CMID) int32 { return rdmacm.bindAddr(raw, abi.NewSockaddr(addr)) })
 }
 
+func (id *cmID) disconnect() error {
+	return id.do(func(raw *abi.CMID) int32 { return rdmacm.disconnect(raw) })
+}
+
 func setOption[T any](id *cmID, level, name int32, value T) error {
 	return id.do(func(raw *abi.CMID) int32 {
 		return rdmacm.setOption(raw, level, name, unsafe.Pointer(&value), unsafe.Sizeof(value))

@@ -19,16 +19,15 @@ func (qp *queuePair) complete(cq *completionQueue, wc *abi.WC, done *work.Comple
 	qp.mu.Lock()
 	var request posted
 	var ok bool
-	if isRecv {
-		request, ok = qp.recvs.retire(tag(wc.ID))
-	} else {
-		request, ok = qp.sends.retire(tag(wc.ID))
-	}
-	if request.probe {
+	switch t := tag(wc.ID); {
+	case t&probeTag != 0:
 		qp.keepalive.probing = false
-	} else {
-		qp.keepalive.busy = true
+	case isRecv:
+		request, ok = qp.recvs.retire(t)
+	default:
+		request, ok = qp.sends.retire(t)
 	}
+	qp.keepalive.busy = qp.keepalive.busy || ok
 	var errno int32
 	if request.op == work.Read && qp.port.iwarp {
 		errno = qp.finishRead()
@@ -43,7 +42,7 @@ func (qp *queuePair) complete(cq *completionQueue, wc *abi.WC, done *work.Comple
 	if isRecv && outcome == work.Success {
 		putReceived(done, wc)
 	}
-	return ok && !request.probe && (!request.unsignaled || outcome != work.Success)
+	return ok && (!request.unsignaled || outcome != work.Success)
 }
 
 // statusOf gives a failed receive this end's view. rxe reports what it told the sender.

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-rdma/verbena/internal/host"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/ibv/byhand"
 	"github.com/verbena-rdma/verbena/internal/tcpshare"
@@ -123,7 +124,7 @@ func (ln *listener) match(tcp net.Conn, request *byhand.Message) (*handRequest, 
 	}
 	theirs := request.PKeys
 	if request.Version == 1 { // which uses its first entry, whatever that is
-		theirs = []uint16{table.keys[0] | byhand.FullMember}
+		theirs = []uint16{table.keys[0] | host.FullMember}
 	}
 	i, j, ok := byhand.PairKeys(table.keys, theirs)
 	if !ok {

@@ -23,11 +23,12 @@ import (
 
 type handDialer struct {
 	handEndpoint
-	peer   netip.AddrPort
-	choice uint8
-	gids   []gid
-	pkeys  pkeyTable
-	forget func() // the path, after a failure
+	peer       netip.AddrPort
+	choice     uint8
+	gids       []gid
+	pkeys      pkeyTable
+	remembered bool
+	forget     func() // the path, after a failure
 }
 
 // dialByHand returns a dialer on whichever of ports reaches the peer.
@@ -63,7 +64,7 @@ func newHandDialer(path handPath, peer netip.AddrPort, opts provider.Options) (*
 	info.Remote, info.MTU = peer, opts.CapMTU(mtuBytes(attr.ActiveMTU))
 	return &handDialer{
 		handEndpoint: handEndpoint{endpoint: endpoint{port: p, opts: opts, info: info}, attr: attr, version: path.version},
-		peer:         peer, choice: path.choice, gids: gids[:min(len(gids), byhand.MaxGIDs)], pkeys: pkeys,
+		peer:         peer, choice: path.choice, remembered: path.remembered, gids: gids[:min(len(gids), byhand.MaxGIDs)], pkeys: pkeys,
 	}, nil
 }
 
@@ -78,13 +79,12 @@ func (d *handDialer) Establish(ctx context.Context, given provider.QP, privateDa
 	defer cancel()
 	reply, err := d.connect(ctx, qp, privateData, false)
 	if err == nil {
-		if err = qp.reachPeer(ctx); errors.Is(err, provider.ErrTimeout) {
-			err = unreachable(d.port, d.describeLink(reply))
-		}
+		err = d.reach(ctx, qp, reply)
 	}
 	if err != nil {
-		if _, rejected := errors.AsType[*provider.RejectedError](err); !rejected {
-			d.forget()
+		d.forget()
+		if d.remembered && reply != nil && reply.Type != byhand.Reject && ctx.Err() == nil {
+			return provider.TransientError{Cause: err}
 		}
 		return err
 	}
@@ -92,6 +92,20 @@ func (d *handDialer) Establish(ctx context.Context, given provider.QP, privateDa
 		return provider.ErrWithdrawn
 	}
 	return d.markEstablished(qp, d.awaitEnd)
+}
+
+// reach is impatient with a path that was only remembered, as new trials are then quicker.
+func (d *handDialer) reach(ctx context.Context, qp *queuePair, reply *byhand.Message) error {
+	if d.remembered {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, min(4*firstTrialTime, d.opts.PeerTimeout/2), provider.ErrTimeout)
+		defer cancel()
+	}
+	err := qp.reachPeer(ctx)
+	if errors.Is(err, provider.ErrTimeout) {
+		return unreachable(d.port, d.describeLink(reply))
+	}
+	return err
 }
 
 func silenceOnTCP(p *port, peer netip.AddrPort, opts provider.Options) error {

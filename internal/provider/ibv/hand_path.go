@@ -25,10 +25,11 @@ const (
 
 // A handPath is a port of ours, and which of the listener's ports it reaches.
 type handPath struct {
-	port    *port
-	version uint8
-	choice  uint8
-	kind    byhand.Kind // unknown in version 1
+	port       *port
+	version    uint8
+	choice     uint8
+	kind       byhand.Kind // unknown in version 1
+	remembered bool        // so the listener or its cables may have changed
 }
 
 // findPath tries each of ports against each of the listener's, until a probe is acknowledged. Nothing
@@ -36,11 +37,12 @@ type handPath struct {
 // unless somebody changes it, and numbers its LIDs from 1.
 func findPath(ctx context.Context, ports []*port, peer netip.AddrPort, opts provider.Options) (handPath, error) {
 	if known := paths.recall(ports, peer, opts); known.port != nil {
+		known.remembered = true
 		return known, nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, opts.PeerTimeout, silenceOnTCP(ports[0], peer, opts))
 	defer cancel()
-	var silent []string // in the latest round that had any
+	var silent []string // the most that a round has had
 	for patience := min(firstTrialTime, opts.PeerTimeout/8); ; patience *= 4 {
 		r := round{peer: peer, opts: opts, patience: patience}
 		for _, p := range ports {

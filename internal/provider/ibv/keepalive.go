@@ -21,6 +21,7 @@ type keepalive struct {
 	interval time.Duration
 	busy     bool // the program's work has completed since the last check
 	probing  bool
+	behind   tag // the request that was posted next after the probe
 	// aloneFor counts the checks that a probe with nothing ahead of it has been out.
 	aloneFor int
 }
@@ -65,7 +66,7 @@ func (qp *queuePair) probeOverdue() bool {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
 	k := &qp.keepalive
-	if !k.probing || !qp.sends.posted.At(0).probe {
+	if !k.probing || int32(k.behind-qp.sends.oldest) > 0 {
 		k.aloneFor = 0
 		return false
 	}
@@ -78,18 +79,19 @@ func (qp *queuePair) probeOverdue() bool {
 func (qp *queuePair) probe() {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
-	// A READ gives the device something to retry already, and on siw the probe would complete ahead of it.
-	if qp.err != nil || qp.keepalive.probing || qp.fenced.reads > 0 {
+	if qp.err != nil || qp.keepalive.probing {
 		return
 	}
 	q := &qp.sends
 	q.putSegments(0, nil)
 	q.chain[0] = abi.SendWR{
-		ID: uint64(q.nextTag()), SGEs: address(&q.sges[0]), Opcode: abi.IBV_WR_RDMA_WRITE, Flags: abi.IBV_SEND_SIGNALED,
+		ID: uint64(tag(qp.serial)<<32 | probeTag), SGEs: address(&q.sges[0]), Opcode: abi.IBV_WR_RDMA_WRITE, Flags: abi.IBV_SEND_SIGNALED,
+	}
+	if qp.port.iwarp {
+		qp.port.adaptToIWARP(&q.chain[0])
 	}
 	if taken, _ := q.submit(1); taken == 1 {
-		q.posted.Push(posted{probe: true})
-		qp.keepalive.probing, qp.keepalive.aloneFor = true, 0
+		qp.keepalive.probing, qp.keepalive.aloneFor, qp.keepalive.behind = true, 0, q.nextTag()
 	}
 }
 

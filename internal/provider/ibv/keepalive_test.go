@@ -8,6 +8,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/expect"
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/ibv/abi"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
@@ -41,16 +42,18 @@ func TestAProbeThatTheDeviceNeverEndsIsOverdue(t *testing.T) {
 	}
 }
 
-func TestOnIWARPNoProbeFollowsARead(t *testing.T) {
-	for _, iwarp := range []bool{false, true} {
-		for _, op := range []work.Opcode{work.Read, work.Write} {
-			qp := nullQP(t)
-			qp.port.iwarp = iwarp
-			expect.Value(qp.PostSend([]provider.SendRequest{{Request: work.Request{Op: op}}}))(t)
-			qp.probe()
-			if want := !iwarp || op != work.Read; qp.keepalive.probing != want {
-				t.Errorf("iWARP: %v; probed behind opcode %v: %v, want %v", iwarp, op, !want, want)
-			}
-		}
+// On iWARP only the probe makes TCP notice a peer that dies while it answers. siw completes it first.
+func TestAProbeMayOvertakeARead(t *testing.T) {
+	qp := nullQP(t)
+	qp.port.iwarp = true
+	expect.Value(qp.PostSend([]provider.SendRequest{{Request: work.Request{ID: 7, Op: work.Read, Flags: work.Signaled}}}))(t)
+	read := qp.sends.chain[0].ID
+	if qp.probe(); !qp.keepalive.probing {
+		t.Fatal("no probe was posted")
+	}
+	completeLater(qp, 0, abi.WC{ID: qp.sends.chain[0].ID}, abi.WC{ID: read})
+	done := make([]work.Completion, 1)
+	if n := qp.sendCQ.Poll(done); n != 1 || done[0].ID != 7 || qp.keepalive.probing {
+		t.Errorf("got %+v, want the read's completion", done[:n])
 	}
 }

@@ -3,6 +3,7 @@
 package ibv
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -79,11 +80,7 @@ func (qp *queuePair) chainSends(requests []provider.SendRequest) (n int) {
 		// irdma before rdma-core 44 copies only the first segment (commit c87c1dfb3), and others gain little.
 		putRequest(wr, &r.Request, count == 1 && length <= qp.maxInline)
 		if p.iwarp {
-			wr.Flags &^= abi.IBV_SEND_FENCE
-			if r.Op == work.Read || p.quirks.lendsUnsignaledPages {
-				wr.Flags |= abi.IBV_SEND_SIGNALED
-			}
-			if r.Op == work.Read {
+			if p.adaptToIWARP(wr); r.Op == work.Read {
 				reads++
 			}
 		}
@@ -93,6 +90,23 @@ func (qp *queuePair) chainSends(requests []provider.SendRequest) (n int) {
 		q.chain[n-1].Next = 0
 	}
 	return n
+}
+
+// emptyKey is for a request of no bytes. iWARP's own ready messages avoid key 0 (irdma_sc_send_rtt, build_rtr_msg).
+const emptyKey = 1
+
+// adaptToIWARP leaves fencing to [fence], which must hear of every READ.
+func (p *port) adaptToIWARP(wr *abi.SendWR) {
+	reads := wr.Opcode == abi.IBV_WR_RDMA_READ
+	if wr.Flags &^= abi.IBV_SEND_FENCE; reads || p.quirks.lendsUnsignaledPages {
+		wr.Flags |= abi.IBV_SEND_SIGNALED
+	}
+	if wr.NumSGE > 0 {
+		return
+	}
+	if *wr.RKey() = cmp.Or(*wr.RKey(), emptyKey); reads && p.quirks.needsSegment {
+		wr.NumSGE = 1
+	}
 }
 
 // putRequest relies on package work having the numbers of the verbs API.
@@ -126,7 +140,7 @@ func (qp *queuePair) PostRecv(requests []provider.RecvRequest) (n int, err error
 			break
 		}
 		count, _ := q.putSegments(sge, requests[n].Segments)
-		if qp.port.quirks.needsRecvSegment {
+		if qp.port.quirks.needsSegment {
 			count = max(count, 1)
 		}
 		q.chain[n] = abi.RecvWR{
@@ -146,13 +160,7 @@ func (qp *queuePair) PostRecv(requests []provider.RecvRequest) (n int, err error
 }
 
 // outstandingSends leaves out the probe, which has a place of its own.
-func (qp *queuePair) outstandingSends() int {
-	n := qp.sends.posted.Len() + len(qp.fenced.requests)
-	if qp.keepalive.probing {
-		n--
-	}
-	return n
-}
+func (qp *queuePair) outstandingSends() int { return qp.sends.posted.Len() + len(qp.fenced.requests) }
 
 func (qp *queuePair) admit(hasRoom bool, segments []provider.Segment) error {
 	switch {

@@ -58,7 +58,7 @@ func (pd *domain) NewQP(cfg provider.QPConfig) (provider.QP, error) {
 			provider.ErrUnsupported, p, p.limits.MaxDepth, p.limits.MaxSegments)
 	}
 	qp := &queuePair{
-		port: p, pd: pd, serial: serials.Add(1), cfg: cfg, info: p.describe(),
+		port: p, pd: pd, serial: serials.Add(1) & maxSerial, cfg: cfg, info: p.describe(),
 		hungUp: make(chan struct{}), destroyed: make(chan struct{}),
 	}
 	if err := qp.joinCQs(sendCQ, recvCQ); err != nil {

@@ -36,8 +36,9 @@ type quirks struct {
 	// request then completes while TCP still has them, and the peer gets whatever they are reused for.
 	lendsUnsignaledPages bool
 
-	// needsRecvSegment: siw's library refuses a receive that has none (push_recv_wqe).
-	needsRecvSegment bool
+	// needsSegment: siw's library refuses a receive that has none (push_recv_wqe). A read that has
+	// none gets that of an earlier request (push_send_wqe, siw_qp_prepare_tx).
+	needsSegment bool
 
 	// emptyStartsChain: bnxt_re before rdma-core 50 gives an empty request the length of the one
 	// before it in the same call (commit 68f59cd6b).
@@ -72,7 +73,7 @@ var (
 	mellanox = quirks{sendsInvalidate: true, scattersToCQE: true}
 	siw      = quirks{
 		software: true, readsIntoLocalMemory: true, completesAheadOfReads: true, stallsOnReadLimit: true,
-		lendsUnsignaledPages: true, needsRecvSegment: true,
+		lendsUnsignaledPages: true, needsSegment: true,
 	}
 )
 

@@ -11,8 +11,10 @@ import (
 // place of /sys/class/infiniband, and calls functions, which have their C names, in place of the
 // libraries. The file that it takes libibverbs to be is library. Nothing may be open at either time.
 func Substitute(class fs.FS, library string, functions map[string]any) (restore func(), err error) {
-	if _, err := load("libc.so.6", "libc6", libcFunctions); err != nil {
-		return nil, err
+	if libc.free == nil {
+		if _, err := load("libc.so.6", "libc6", libcFunctions); err != nil {
+			return nil, err
+		}
 	}
 	realClass, realVerbs, realCM, realLoadVerbs, realLoadCM := deviceClass, verbs, rdmacm, loadVerbs, loadCM
 	realAdapters := adapters.byName

@@ -12,15 +12,18 @@ import (
 )
 
 // A tag is the ID that the device knows a request by: the queue pair's serial
-// number, a count of the queue's requests, and one bit for which queue.
+// number, a count of the queue's requests, and one bit for which queue. A probe is not
+// counted, because siw completes it ahead of an earlier READ.
 type tag uint64
 
 const (
-	recvTag tag    = 1
-	tagStep uint32 = 2
+	recvTag   tag    = 1
+	probeTag  tag    = 1 << 63
+	maxSerial        = 1<<31 - 1
+	tagStep   uint32 = 2
 )
 
-func (t tag) serial() uint32 { return uint32(t >> 32) }
+func (t tag) serial() uint32 { return uint32(t>>32) & maxSerial }
 
 // plus returns the tag of the n'th request after t's.
 func (t tag) plus(n int) tag { return t>>32<<32 | tag(uint32(t)+uint32(n)*tagStep) }
@@ -29,7 +32,6 @@ func (t tag) plus(n int) tag { return t>>32<<32 | tag(uint32(t)+uint32(n)*tagSte
 type posted struct {
 	id         uint64
 	op         work.Opcode
-	probe      bool
 	unsignaled bool
 }
 

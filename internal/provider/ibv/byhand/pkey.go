@@ -1,17 +1,16 @@
 package byhand
 
-// FullMember is the top bit of a partition key. The rest names the partition, and is never 0.
-const FullMember = 0x8000
+import "github.com/verbena-rdma/verbena/internal/host"
 
 // SamePartition reports whether two keys name one partition.
-func SamePartition(a, b uint16) bool { return (a^b)&^FullMember == 0 }
+func SamePartition(a, b uint16) bool { return (a^b)&^host.FullMember == 0 }
 
 // PairKeys returns the indices of the first of their keys that can talk to one of ours, and of that one.
 // Two limited members of a partition cannot.
 func PairKeys(ours, theirs []uint16) (i, j int, ok bool) {
 	for j, b := range theirs {
 		for i, a := range ours {
-			if SamePartition(a, b) && (a|b)&FullMember != 0 {
+			if SamePartition(a, b) && (a|b)&host.FullMember != 0 {
 				return i, j, true
 			}
 		}

@@ -114,9 +114,8 @@ func TestPeersCloseIsEOFWherePostsAreThenRefused(t *testing.T) {
 // iWARP completes a send once TCP has it, and an abrupt end drops what TCP has not delivered.
 func TestCloseDeliversWhatTCPStillHolds(t *testing.T) {
 	w, a, b := onCard(t, double.Chelsio, verbena.Config{})
-	w.Stall(true)
+	w.StallUntilRead()
 	expect.OK(t, a.Send(t.Context(), []byte("last words")))
-	defer time.AfterFunc(time.Second, func() { w.Stall(false) }).Stop()
 	expect.OK(t, a.Close())
 	if n, err := b.Recv(t.Context(), make([]byte, 100)); n != len("last words") {
 		t.Errorf("received %d bytes, %v", n, err)
@@ -129,6 +128,14 @@ func TestCloseTellsOfWhatTCPNeverDelivered(t *testing.T) {
 	w.Stall(true)
 	expect.OK(t, a.Send(t.Context(), []byte("last words")))
 	expect.Err(t, a.Close(), verbena.ErrTimeout)
+}
+
+func TestCloseTellsOfAWriteThatThePeerRefused(t *testing.T) {
+	w, a, b := onCard(t, double.Chelsio, verbena.Config{})
+	remote := expect.Value(b.Remote(filled(t, b, "text", verbena.RemoteRead)))(t)
+	w.StallUntilRead()
+	expect.OK(t, a.Write(t.Context(), whole(filled(t, a, "....", verbena.LocalOnly)), remote))
+	expect.Err(t, a.Close(), verbena.ErrAccess)
 }
 
 func TestIWARPEndsGracefully(t *testing.T) {

@@ -76,6 +76,19 @@ func TestRailsOnOneFabricKeepApart(t *testing.T) {
 	}
 }
 
+func TestRememberedPathIsFoundAgain(t *testing.T) {
+	w := double.New(t, double.ConnectX3)
+	server := w.Host(infiniBand("server", "two", "one"))
+	ln := listenAt(t, verbena.Config{Device: "server:2"}, "127.0.0.1:0")
+	client := w.Host(infiniBand("client", "one"))
+	wantPath(t, verbena.Config{Device: "client"}, ln, "client", "server:2")
+	expect.OK(t, ln.Close())
+	server.Enter()
+	ln = listenAt(t, verbena.Config{}, ln.Addr().String())
+	client.Enter()
+	wantPath(t, verbena.Config{Device: "client"}, ln, "client", "server:2")
+}
+
 func TestNoCableLeadsToThePeer(t *testing.T) {
 	w := double.New(t, double.ConnectX3)
 	w.Host(infiniBand("server", "one", "two"))

@@ -58,6 +58,7 @@ func (w *World) transmit(qp *queuePair) {
 		if !r.sent {
 			r.sent, r.done = true, qp.card.iwarp && !r.fetches()
 			qp.wire, w.busy[qp] = append(qp.wire, r), struct{}{}
+			w.stalled = w.stalled && (!w.untilRead || !r.fetches())
 			w.wake()
 		}
 		fetching = fetching || r.fetches() && !r.done

@@ -22,17 +22,17 @@ import (
 type World struct {
 	t testing.TB
 
-	mu                     sync.Mutex
-	cards                  []*card
-	here                   *Host
-	objects                map[uintptr]any // by the address that the provider has
-	counter                uint32          // for keys and numbers
-	regions                map[uint32]*region
-	qps                    map[uint32]*queuePair
-	ids                    map[*cmID]struct{}
-	busy                   map[*queuePair]struct{} // those with something on the wire
-	stalled, holdsCMEvents bool
-	stale, resets          int
+	mu                                sync.Mutex
+	cards                             []*card
+	here                              *Host
+	objects                           map[uintptr]any // by the address that the provider has
+	counter                           uint32          // for keys and numbers
+	regions                           map[uint32]*region
+	qps                               map[uint32]*queuePair
+	ids                               map[*cmID]struct{}
+	busy                              map[*queuePair]struct{} // those with something on the wire
+	stalled, untilRead, holdsCMEvents bool
+	stale, resets                     int
 
 	kick, over chan struct{}
 	onCommand  atomic.Pointer[func(verb string)]
@@ -154,6 +154,13 @@ func (w *World) Stall(stalled bool) {
 	defer w.mu.Unlock()
 	w.stalled = stalled
 	w.wake()
+}
+
+// StallUntilRead holds everything that is on the wire, until a READ is sent.
+func (w *World) StallUntilRead() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stalled, w.untilRead = true, true
 }
 
 // HoldCMEvents makes the connection manager late with its events, or lets it go on.
