@@ -4,6 +4,7 @@ package benchmarks
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,8 +19,9 @@ const pathDuration = 3 * time.Second
 
 // A queue of 256 KiB is twice what 100 Mb/s carries in 10 ms, so it limits nothing.
 var (
-	longPaths = []place{
-		hardPath("-100M-10ms-reorder1", testlab.Path{Mbps: 100, QueueBytes: 256 * kib, RoundTrip: 10 * time.Millisecond, SwapPercent: 1}),
+	reorderingPath = hardPath("-100M-10ms-reorder1", testlab.Path{Mbps: 100, QueueBytes: 256 * kib, RoundTrip: 10 * time.Millisecond, SwapPercent: 1})
+	longPaths      = []place{
+		reorderingPath,
 		hardPath("-100M-10ms-loss1", testlab.Path{Mbps: 100, QueueBytes: 256 * kib, RoundTrip: 10 * time.Millisecond, LossPercent: 1}),
 		hardPath("-100M-50ms-queue64K", testlab.Path{Mbps: 100, QueueBytes: 64 * kib, RoundTrip: 50 * time.Millisecond}),
 	}
@@ -45,7 +47,7 @@ func pathRows() (rows []row) {
 		}
 	}
 	for _, at := range []place{slowPath, slowPath.withBBR()} {
-		rows = append(rows, ofIperf(at).row(write.at(at).name, defaultWire, pipe(at)))
+		rows = append(rows, ofIperf(at).row(write.at(at).name, defaultWire, pipe(at, defaultWire, "")))
 	}
 	for _, path := range shortLossyPaths {
 		direct := goal{name: "direct", baseline: write.at(path).onSoft("direct")} // which TCP's algorithm does not touch
@@ -53,21 +55,30 @@ func pathRows() (rows []row) {
 			rows = append(rows, onDefaultWire(write.at(at), ofIperf(at), direct)...)
 		}
 	}
+	// Go-back-N must not collapse on a slow link, nor take a swap for a loss. Long paths are for iwarp.
+	ofCUBIC := func(at place, share float64) goal { return goal{"iperf3", iperf(at), report.AtLeast(share)} }
+	rows = append(rows, onBothWires(write.at(reorderingPath), ofCUBIC(reorderingPath, 0.7))...)
+	for _, wire := range wires {
+		rows = append(rows, ofCUBIC(slowPath, 0.8).row(write.at(slowPath).name, wire, pipe(slowPath, wire, "--wire "+wire)))
+	}
+	for _, path := range slices.Concat(longPaths[1:], shortLossyPaths) {
+		rows = append(rows, goal{name: "iperf3", baseline: iperf(path)}.row(write.at(path).name, "direct", write.at(path).onSoft("direct")))
+	}
 	return rows
 }
 
 // pipe sends what the path carries in its duration. The time runs from the sender's start until the
 // receiver has written everything and exited. Unlike "verbena bench", it does not adapt its load to the link.
-func pipe(at place) measurement {
+func pipe(at place, wire, flags string) measurement {
 	size := int(float64(at.path.Mbps) * 1e6 / 8 * at.duration().Seconds())
-	return measurement{"verbena pipe path" + at.suffix, gbps, at, func(t *testing.T, p pair) output.Figures {
+	return measurement{"verbena pipe path" + at.suffix + "/" + wire, gbps, at, func(t *testing.T, p pair) output.Figures {
 		verbena, address := lab.Build(t, "./cmd/verbena"), fmt.Sprint(p.address, ":", freshPort())
-		receiver := p.server.Start(t, command(verbena, "pipe -q --listen %s", address))
+		receiver := p.server.Start(t, command(verbena, "pipe -q %s --listen %s", flags, address))
 		words := strings.Fields(receiver.WaitLine(t, "listening"))
 		key := words[len(words)-1]
 
 		start := time.Now()
-		sent := p.client.Run(t, testlab.Shell(fmt.Sprintf("head -c %d /dev/zero | %s pipe %s", size, verbena, address)).WithEnv("VERBENA_KEY="+key))
+		sent := p.client.Run(t, testlab.Shell(fmt.Sprintf("head -c %d /dev/zero | %s pipe %s %s", size, verbena, flags, address)).WithEnv("VERBENA_KEY="+key))
 		if sent.ExitCode != 0 {
 			t.Fatalf("the sender: %v", sent)
 		}
@@ -77,7 +88,11 @@ func pipe(at place) measurement {
 		if received.ExitCode != 0 || len(received.Stdout) != size {
 			t.Fatalf("%d of %d bytes arrived: %s", len(received.Stdout), size, received.Stderr)
 		}
-		checkDefaultWire(t, sent.Stderr)
+		if wire == defaultWire {
+			checkDefaultWire(t, sent.Stderr)
+		} else if !strings.Contains(sent.Stderr, wire) {
+			t.Fatalf("it did not run on wire %s: %s", wire, sent.Stderr)
+		}
 		return output.Figures{Gbps: float64(size) * 8 / 1e9 / elapsed.Seconds()}
 	}}
 }
