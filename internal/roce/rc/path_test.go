@@ -12,13 +12,18 @@ import (
 // transfer moves 4 MiB in messages of size bytes, and returns the virtual time that took.
 func transfer(t *testing.T, link sim.Link, op work.Opcode, size int) (time.Duration, rc.Stats) {
 	t.Helper()
+	return transferAt(t, link, op, 1024, size, 4<<20/size)
+}
+
+func transferAt(t *testing.T, link sim.Link, op work.Opcode, mtu, size, count int) (time.Duration, rc.Stats) {
+	t.Helper()
 	w := newWorld(1, link, 2<<20)
-	e := w.connect(rc.Config{MTU: 1024, InitiatorDepth: 128, ResponderResources: 128, LazyAcks: true, RTT: 2 * link.Delay}, size)[0]
-	start, buf, count := w.Now(), make([]byte, size), 4<<20/size
+	e := w.connect(rc.Config{MTU: mtu, InitiatorDepth: 128, ResponderResources: 128, LazyAcks: true, RTT: 2 * link.Delay}, size)[0]
+	start, buf := w.Now(), make([]byte, size)
 	for range count {
 		e.qp.PostSend(&work.Request{Op: op, Flags: work.Signaled, RemoteAddr: sim.Base, RKey: sim.Key}, sim.Buffers(buf), work.Success)
 	}
-	if !w.RunUntil(time.Minute, func() bool { return len(e.Sends) == count }) || len(e.Failures) > 0 {
+	if !w.RunUntil(5*time.Minute, func() bool { return len(e.Sends) == count }) || len(e.Failures) > 0 {
 		t.Fatalf("%d of %d completed, failures %v\n%s", len(e.Sends), count, e.Failures, w.Trace())
 	}
 	return w.Now().Sub(start), e.qp.Stats
@@ -40,6 +45,37 @@ func TestAPathThatDropsTrainsGetsSinglePackets(t *testing.T) {
 			if took, stats := transfer(t, sim.Link{Delay: oneWay, DropTrains: true}, op, size); took > time.Second {
 				t.Errorf("opcode %d, %d bytes: took %v with %+v", op, size, took, stats)
 			}
+		}
+	}
+}
+
+// goodput moves what the link carries in d, and returns the share of its rate that was payload.
+func goodput(t *testing.T, link sim.Link, op work.Opcode, mtu int, d time.Duration) float64 {
+	t.Helper()
+	const size = 64 << 10
+	count := int(link.Rate / 8 * d.Seconds() / size)
+	took, _ := transferAt(t, link, op, mtu, size, count)
+	return float64(8*size*count) / took.Seconds() / link.Rate
+}
+
+// The first window is many times what these queues hold.
+func TestASlowLinkWithAShortQueueStaysUseful(t *testing.T) {
+	for _, c := range []struct {
+		rate  float64
+		op    work.Opcode
+		mtu   int
+		run   time.Duration
+		least float64
+	}{
+		{2e6, work.Write, 1024, 3 * time.Second, 0.85},
+		{2e6, work.Write, 1024, 30 * time.Second, 0.92},
+		{2e6, work.Write, 4096, 30 * time.Second, 0.85},
+		{256e3, work.Write, 1024, 30 * time.Second, 0.85},
+		{10e6, work.Write, 1024, 3 * time.Second, 0.85},
+		{2e6, work.Read, 4096, 30 * time.Second, 0.8},
+	} {
+		if got := goodput(t, sim.Link{Delay: oneWay, Rate: c.rate, Queue: 32 << 10}, c.op, c.mtu, c.run); got < c.least {
+			t.Errorf("%+v: goodput is %.2f of the link", c, got)
 		}
 	}
 }

@@ -41,6 +41,7 @@ type recovery struct {
 	// it, because the path may have become slower; a new RTT sample does (RFC 6298).
 	backoff       int
 	lossProbeDue  bool
+	tailProbeDue  bool
 	nextAtTimeout seq // next, at the latest timeout
 
 	rnrWait, stopAndWait bool // sending nothing until the deadline; sending one packet at a time
@@ -61,7 +62,8 @@ func (qp *QP) NotReadyFor() time.Duration {
 func (r *requester) handleProgress(now mono.Time) {
 	rec := &r.recovery
 	rec.waitingSince, rec.timeouts, rec.rnrs = now, 0, 0
-	rec.retryStarted, rec.lossProbeDue, rec.rnrWait, rec.stopAndWait = false, false, false, false
+	rec.retryStarted, rec.rnrWait, rec.stopAndWait = false, false, false
+	rec.lossProbeDue, rec.tailProbeDue = false, false
 	r.deadline = mono.Never
 	if r.oldest.seq < r.next.seq {
 		r.setDeadline(now, r.rto(now))
@@ -80,14 +82,41 @@ func (r *requester) rto(now mono.Time) time.Duration {
 }
 
 // handleLoss handles a loss that a response has revealed. The path is then lossy rather than slow,
-// so the backoff is reset.
+// so the backoff is reset. Further signs of the same loss leave it alone: on a slow link they keep
+// coming for as long as the queue drains, and each would bring a timeout.
 func (r *requester) handleLoss(now mono.Time) {
-	r.recovery.backoff = 0
+	if !r.recovery.retryStarted {
+		r.recovery.backoff = 0
+	}
 	r.goBackN(now)
+}
+
+// postponeTimeout restarts the timer for a response that is of no use. What we wait for may be
+// behind it in a queue, and a loss probe for a READ would add all of the READ's data to that queue.
+func (r *requester) postponeTimeout(now mono.Time) {
+	if r.deadline != mono.Never && !r.recovery.rnrWait {
+		r.setDeadline(now, r.rto(now))
+	}
+}
+
+// handleProbeAck handles an ACK for a loss probe's PSN and nothing later. Either the later packets
+// were lost, or the link is slow and this is the original's ACK. Resending them to a slow link
+// would only lengthen its queue, and cause the next timeout. So the newest packet is sent again,
+// like TCP's tail loss probe (RFC 8985), and draws a NAK if anything before it is missing.
+func (r *requester) handleProbeAck(now mono.Time) {
+	if r.newestWQE().Op.Fetches() { // a duplicate READ would draw all its data again
+		r.goBackN(now)
+		return
+	}
+	r.recovery.tailProbeDue = true
+	r.qp.sched.wakeControl(r.qp)
 }
 
 // goBackN retransmits everything from oldest on, with a smaller window. Further signs of the same
 // loss are ignored until oldest moves (started_retry in rxe_comp.c).
+//
+// A queue that has overflowed is still full of the packets behind the lost one, and would drop a
+// new burst. So one packet goes first, and its ACK shows that those have left.
 func (r *requester) goBackN(now mono.Time) {
 	rec := &r.recovery
 	if rec.retryStarted || rec.rnrWait {
@@ -95,7 +124,9 @@ func (r *requester) goBackN(now mono.Time) {
 	}
 	rec.retryStarted, rec.retryEnd, rec.nextAtTimeout, rec.lossyUntil = true, r.unsent, 0, now.Add(lossMemory)
 	rec.gsoLoss.recordLoss(now, r.psn(r.oldest.seq), int(r.oldestRequestEnd()-r.oldest.seq), r.qp.path)
-	r.window.shrink()
+	overflow := r.qp.path.rtt.queueing()
+	rec.stopAndWait = rec.stopAndWait || overflow
+	r.window.shrink(overflow)
 	r.restart()
 }
 
@@ -103,7 +134,7 @@ func (r *requester) goBackN(now mono.Time) {
 // to wait for the path's window.
 func (r *requester) restart() {
 	r.rewind()
-	r.deadline, r.recovery.lossProbeDue = mono.Never, false
+	r.deadline = mono.Never
 	r.qp.sched.wakeRequester(r.qp)
 }
 
@@ -124,7 +155,7 @@ func (r *requester) handleRNR(now mono.Time, delay time.Duration) {
 		rec.rnrSince = now
 	}
 	rec.rnrWait, rec.stopAndWait, rec.rnrLatest = true, true, now
-	rec.retryStarted, rec.lossProbeDue, rec.timeouts, rec.nextAtTimeout = false, false, 0, 0
+	rec.retryStarted, rec.timeouts, rec.nextAtTimeout = false, 0, 0
 	r.rewind()
 	r.setDeadline(now, max(delay, min(now.Sub(rec.rnrSince)/4, maxRNRWait)))
 }
@@ -162,98 +193,4 @@ func (r *requester) expire(now mono.Time) {
 		r.setDeadline(now, r.rto(now))
 		r.qp.sched.wakeControl(r.qp)
 	}
-}
-
-const (
-	initialWindow    = 256 << 10
-	minWindowPackets = 4
-)
-
-// A window is a queue pair's congestion window: a limit on the cost of its packets in flight.
-// Go-back-N resends a whole window for each loss, so on a lossy path a small window is faster. As
-// in TCP, it doubles each round trip until the first loss, and then grows by one packet each round
-// trip.
-type window struct {
-	size, limit int
-	packet      int
-	sawLoss     bool
-	acked       int // cost acknowledged since the window last changed
-}
-
-func newWindow(limit, packet int) window {
-	return window{size: min(initialWindow, limit), limit: limit, packet: packet}
-}
-
-func (w *window) grow(acknowledged int) {
-	if w.size >= w.limit {
-		return
-	}
-	if !w.sawLoss {
-		w.size = min(w.size+acknowledged, w.limit)
-	} else if w.acked += acknowledged; w.acked >= w.size {
-		w.size, w.acked = min(w.size+w.packet, w.limit), 0
-	}
-}
-
-func (w *window) shrink() {
-	w.size, w.acked, w.sawLoss = max(w.size*7/10, min(minWindowPackets*w.packet, w.limit)), 0, true
-}
-
-// unknownRTT is assumed until something has been timed.
-const unknownRTT = 10 * time.Millisecond
-
-// An rttEstimator estimates a path's round-trip time as RFC 6298 does. The path's queue pairs
-// share it, since each waits behind the others' packets.
-type rttEstimator struct {
-	smoothed, variation time.Duration
-	measured            bool
-}
-
-// seed sets an estimate that the first measurement replaces.
-func (r *rttEstimator) seed(rtt time.Duration) {
-	if rtt == 0 {
-		rtt = unknownRTT
-	}
-	if !r.measured {
-		r.smoothed, r.variation = rtt, rtt/2
-	}
-}
-
-func (r *rttEstimator) measure(rtt time.Duration) {
-	if !r.measured {
-		r.measured, r.smoothed, r.variation = true, rtt, rtt/2
-	}
-	diff := rtt - r.smoothed
-	r.variation += (diff.Abs() - r.variation) / 4
-	r.smoothed += diff / 8
-}
-
-func (r *rttEstimator) rto(margin time.Duration) time.Duration {
-	return r.smoothed + max(4*r.variation, margin)
-}
-
-// An rttSampler measures the round trip of one packet at a time.
-type rttSampler struct {
-	running bool
-	timed   seq
-	sentAt  mono.Time
-}
-
-func (t *rttSampler) start(now mono.Time, s seq) {
-	if !t.running {
-		t.running, t.timed, t.sentAt = true, s, now
-	}
-}
-
-// cancel discards the sample when anything is retransmitted. The next ACK could be for the
-// retransmission, and would add the timeout to the estimate (Karn's algorithm).
-func (t *rttSampler) cancel() { t.running = false }
-
-// acked returns a sample if the timed packet is before s, the first unacknowledged one.
-func (t *rttSampler) acked(now mono.Time, s seq) (rtt time.Duration, ok bool) {
-	if !t.running || s <= t.timed {
-		return 0, false
-	}
-	t.running = false
-	return now.Sub(t.sentAt), true
 }

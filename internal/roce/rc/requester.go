@@ -145,6 +145,7 @@ func (r *requester) inFlight() int { return int(r.next.costBefore - r.oldest.cos
 func (r *requester) rewind() {
 	r.qp.sched.release(r.qp.path, r.inFlight())
 	r.next, r.nextWQE, r.nextRdAtomic = r.oldest, 0, 0
+	r.recovery.lossProbeDue, r.recovery.tailProbeDue = false, false
 	r.rttSampler.cancel()
 }
 
@@ -172,11 +173,8 @@ func (r *requester) retire(now mono.Time, s seq) {
 		r.next, r.nextWQE, r.nextRdAtomic = r.oldest, 0, 0
 	}
 	r.qp.sched.release(r.qp.path, inFlight-r.inFlight())
-	r.window.grow(int(r.oldest.costBefore - before))
-	if rtt, ok := r.rttSampler.acked(now, s); ok {
-		r.qp.path.rtt.measure(rtt)
-		r.recovery.backoff = 0
-	}
+	r.window.grow(int(r.oldest.costBefore-before), &r.qp.path.rtt)
+	r.sampleRTT(now, s)
 	r.handleProgress(now)
 	if !r.failIfFaulty() && r.next.seq < r.posted.seq {
 		r.qp.sched.wakeRequester(r.qp)
@@ -411,31 +409,47 @@ func (r *requester) oldestRequestEnd() seq {
 	return r.oldest.seq + 1
 }
 
-// fillLossProbe retransmits only the oldest packet, if a timeout made that due, and reports
-// whether the batch had room. See expire.
-func (r *requester) fillLossProbe(out *wire.Batch) bool {
-	if !r.recovery.lossProbeDue {
+// newestWQE returns the WQE of the packet before next. Something must be in flight.
+func (r *requester) newestWQE() *sendWQE {
+	if r.nextWQE < r.queue.Len() && r.queue.At(r.nextWQE).first < r.next.seq {
+		return r.queue.At(r.nextWQE)
+	}
+	return r.queue.At(r.nextWQE - 1)
+}
+
+// fillProbe retransmits only the oldest packet or only the newest, if that is due, and reports
+// whether the batch had room. See expire and handleProbeAck.
+func (r *requester) fillProbe(out *wire.Batch) bool {
+	var wqe *sendWQE
+	var at, end seq
+	switch rec := &r.recovery; {
+	case rec.lossProbeDue:
+		wqe, at, end = r.queue.At(0), r.oldest.seq, r.oldestRequestEnd()
+	case rec.tailProbeDue && !r.newestWQE().Op.Fetches():
+		wqe, at, end = r.newestWQE(), r.next.seq-1, r.next.seq
+	default:
 		return true
 	}
-	wqe, end := r.queue.At(0), r.oldestRequestEnd()
 	p := wire.Packet{AckReq: true}
-	switch stable, readable := r.build(&p, wqe, r.oldest.seq, end); {
+	switch stable, readable := r.build(&p, wqe, at, end); {
 	case readable && r.qp.emit(out, &r.qp.path.noGSO, &p, stable):
+		r.qp.Stats.Retransmits += uint64(end - at)
+		r.rttSampler.recordProbe(wqe.Op)
 	case readable && !out.Unreadable():
 		return false
 	default:
 		r.failUnreadable(wqe)
-		return true
 	}
-	r.qp.Stats.Retransmits += uint64(end - r.oldest.seq)
-	r.recovery.lossProbeDue = false
-	r.rttSampler.cancel()
+	r.recovery.lossProbeDue, r.recovery.tailProbeDue = false, false
 	return true
 }
 
 // receive takes a response to one of our requests.
 func (r *requester) receive(now mono.Time, p *wire.Packet) {
 	s := r.oldest.seq + seq(p.PSN.Sub(r.psn(r.oldest.seq)))
+	if s != r.oldest.seq && s < r.unsent && p.Op != wire.Ack {
+		r.postponeTimeout(now)
+	}
 	if s < r.oldest.seq || s >= r.unsent {
 		return // a duplicate, or for a PSN that was never sent
 	}
@@ -465,14 +479,17 @@ func (r *requester) ackBefore(now mono.Time, s seq) (all bool) {
 
 func (r *requester) receiveAck(now mono.Time, s seq) {
 	rec := &r.recovery
-	// An ACK for the loss probe and nothing later means that the later packets were lost.
 	onlyProbeAcked := rec.timeouts > 0 && s == r.oldest.seq && s+1 < r.next.seq
 	// An ACK beyond an outstanding READ or atomic means that its response was lost. The exception
 	// is an ACK for a retransmitted packet, as duplicates are acknowledged with the responder's
 	// newest PSN.
 	responseLost := !r.ackBefore(now, s+1) && r.oldest.seq >= rec.retryEnd
-	if (onlyProbeAcked || responseLost) && !r.qp.failed {
+	switch {
+	case r.qp.failed:
+	case responseLost:
 		r.handleLoss(now)
+	case onlyProbeAcked && r.oldest.seq < r.next.seq:
+		r.handleProbeAck(now)
 	}
 }
 

@@ -90,6 +90,9 @@ func TestATimeoutSendsALossProbeFirst(t *testing.T) {
 
 	s = start()
 	s.ack(0, wire.Acked)
+	s.want("that may be the original's ACK, so the newest packet asks", wire.WriteLast, 3)
+	s.wantSilence("and the others wait for the answer")
+	s.ack(1, wire.NAKSequence)
 	s.want("only the probe arrived", wire.WriteMiddle, 1)
 
 	s = start()

@@ -115,7 +115,7 @@ func (s *Scheduler) Fill(now mono.Time, out *wire.Batch) {
 }
 
 func (qp *QP) fillControl(now mono.Time, out *wire.Batch) (room bool) {
-	if !qp.req.fillLossProbe(out) {
+	if !qp.req.fillProbe(out) {
 		return false
 	}
 	return qp.failed || qp.fillKeepalive(out) && qp.resp.fillAck(out, qp.path.flow(now))

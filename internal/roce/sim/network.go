@@ -25,6 +25,11 @@ type Link struct {
 	Loss, Duplicate, Reorder, Corrupt float64
 	// Rate, in bits per second, queues trains at their sender. Each arrives whole.
 	Rate float64
+	// Queue, if not zero, is how many bytes may wait for Rate, as at a router. Packets then
+	// leave one by one, and those that find it full are dropped.
+	Queue int
+	// Swap makes a packet arrive just after the next, if that is on its way in time.
+	Swap float64
 	// DropTrains loses every train of more than one packet, as some drivers do.
 	DropTrains bool
 }
@@ -50,6 +55,7 @@ type Node struct {
 	QueuePairs map[uint32]*rc.QP
 
 	busyUntil mono.Time
+	latest    *transit // of those that it sent
 }
 
 // New returns a network with no nodes.
@@ -110,18 +116,38 @@ func (n *Network) transmit(node *Node) {
 				continue
 			}
 			node.busyUntil = max(node.busyUntil, n.now)
-			if n.Link.Rate > 0 {
-				node.busyUntil += mono.Time(float64(8*len(packets)) / n.Link.Rate * float64(time.Second))
+			if n.Link.Queue == 0 {
+				node.busyUntil += n.timeFor(len(packets))
 			}
 			for packet := range slices.Chunk(packets, train.Stride) {
-				n.launch(node.busyUntil, train.Flow, packet)
+				if n.Link.Queue == 0 || n.enqueue(node, packet) {
+					n.launch(node, train.Flow, packet)
+				}
 			}
 		}
 		n.batch.Reset()
 	}
 }
 
-func (n *Network) launch(leaves mono.Time, flow *wire.Flow, packet []byte) {
+func (n *Network) timeFor(bytes int) mono.Time {
+	if n.Link.Rate == 0 {
+		return 0
+	}
+	return mono.Time(float64(8*bytes) / n.Link.Rate * float64(time.Second))
+}
+
+// enqueue reports whether the queue had room.
+func (n *Network) enqueue(node *Node, packet []byte) bool {
+	leaves := node.busyUntil + n.timeFor(len(packet))
+	if leaves-n.now > n.timeFor(n.Link.Queue) {
+		n.note("dropped", node.Addr, packet)
+		return false
+	}
+	node.busyUntil = leaves
+	return true
+}
+
+func (n *Network) launch(node *Node, flow *wire.Flow, packet []byte) {
 	happens := func(p float64) bool { return p > 0 && n.random.Float64() < p }
 	for again := true; again; again = happens(n.Link.Duplicate) {
 		if happens(n.Link.Loss) {
@@ -129,7 +155,7 @@ func (n *Network) launch(leaves mono.Time, flow *wire.Flow, packet []byte) {
 			continue
 		}
 		n.sent++
-		f := &transit{arrives: leaves.Add(n.Link.Delay), order: n.sent, src: flow.Src, dst: flow.Dst, packet: packet}
+		f := &transit{arrives: node.busyUntil.Add(n.Link.Delay), order: n.sent, src: flow.Src, dst: flow.Dst, packet: packet}
 		if happens(n.Link.Reorder) {
 			f.arrives += mono.Time(1 + n.random.Int64N(int64(4*n.Link.Delay+1)))
 		}
@@ -137,6 +163,10 @@ func (n *Network) launch(leaves mono.Time, flow *wire.Flow, packet []byte) {
 			f.packet = slices.Clone(packet)
 			f.packet[n.random.IntN(len(packet))] ^= 1 << n.random.IntN(8)
 		}
+		if before := node.latest; before != nil && before.arrives > n.now && before.dst == f.dst && happens(n.Link.Swap) {
+			before.packet, f.packet = f.packet, before.packet
+		}
+		node.latest = f
 		heap.Push(&n.inTransit, f)
 	}
 }
