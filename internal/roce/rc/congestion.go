@@ -16,6 +16,12 @@ const (
 	pacedTrainBytes = 32 << 10
 	// A paced requester sets AckReq this often, so that its retransmission timer does not expire.
 	pacedAckReqInterval = 200 * time.Microsecond
+
+	// A card expects a CNP every few microseconds, cuts little for each, and regains its rate in
+	// less than a millisecond. So a congested socket sends it a burst in each interval. Sending takes
+	// time from reading, so only maxCNPBursts queue pairs get one.
+	cnpBurst, maxCNPBursts = 4, 4
+	cnpBurstInterval       = 200 * time.Microsecond
 )
 
 // A pacer spaces a queue pair's requests and responses at the rate that DCQCN allows (Zhu et al.,
@@ -36,7 +42,9 @@ type pacer struct {
 // A notifier is DCQCN's notification point: it answers ECN-marked packets with CNPs.
 type notifier struct {
 	congestion.Notification
-	flow wire.Flow
+	flow       wire.Flow
+	burstUntil mono.Time // the end of the interval of its latest burst
+	due        int       // CNPs to send
 }
 
 // Marked records that p, which the caller is about to pass to Receive, has the ECN mark Congestion
@@ -46,21 +54,52 @@ func (qp *QP) Marked(now mono.Time, p *wire.Packet) {
 		return
 	}
 	qp.Stats.Marked++
-	params := qp.cfg.DCQCN
-	if params == nil || p.Op == wire.Ack || p.Op == wire.CNP { // those are not paced, so a CNP would not slow them
+	if qp.cfg.DCQCN == nil || p.Op == wire.Ack || p.Op == wire.CNP { // those are not paced, so a CNP would not slow them
 		return
 	}
-	if qp.notifier == nil {
-		qp.notifier = &notifier{flow: qp.path.noGSO}
-		qp.notifier.flow.TrafficClass = wire.Capable(uint8(params.CNPDSCP) << 2)
-	}
+	qp.startNotifier()
 	qp.notifier.Mark()
 	qp.notifyIfDue(now)
 	qp.sched.timers.setNoLater(qp, qp.notifier.Deadline())
 }
 
+// Congested records that p, which the caller is about to pass to Receive, comes from a socket whose
+// queue is in that state. It is for peers that have no window to keep them from filling it.
+//
+// No switch marks those packets, so the queue itself draws CNPs. Not for rxe, which is recognised
+// by its clear MigReq bit: it has no DCQCN, and its older versions do not check a packet's transport
+// (check_type_state in rxe_recv.c).
+func (qp *QP) Congested(now mono.Time, p *wire.Packet, state congestion.SocketState) {
+	if qp.failed || p.Op.Has(wire.IsResponse) || p.Op == wire.CNP {
+		return
+	}
+	if state == congestion.Overflowing {
+		qp.resp.recordOverflow(now)
+	}
+	if qp.cfg.DCQCN == nil || !p.Migrated {
+		return
+	}
+	s := qp.sched
+	if now >= s.burstsUntil {
+		s.bursts, s.burstsUntil = 0, now.Add(cnpBurstInterval)
+	}
+	if qp.startNotifier(); s.bursts < maxCNPBursts && qp.notifier.burstUntil != s.burstsUntil {
+		s.bursts++
+		qp.notifier.due, qp.notifier.burstUntil = cnpBurst, s.burstsUntil
+		qp.enqueue(&s.cnps, inCNPs)
+	}
+}
+
+func (qp *QP) startNotifier() {
+	if qp.notifier == nil {
+		qp.notifier = &notifier{flow: qp.path.noGSO}
+		qp.notifier.flow.TrafficClass = wire.Capable(uint8(qp.cfg.DCQCN.CNPDSCP) << 2)
+	}
+}
+
 func (qp *QP) notifyIfDue(now mono.Time) {
 	if qp.notifier != nil && qp.notifier.Take(now, qp.cfg.DCQCN) {
+		qp.notifier.due = max(qp.notifier.due, 1)
 		qp.enqueue(&qp.sched.cnps, inCNPs)
 	}
 }
@@ -69,7 +108,7 @@ func (qp *QP) notifyIfDue(now mono.Time) {
 // paused the data's priority, because CNPs have a priority of their own.
 func (s *Scheduler) FillCNPs(out *wire.Batch) {
 	for s.cnps.Len() > 0 {
-		if qp := *s.cnps.At(0); !qp.failed {
+		for qp := *s.cnps.At(0); !qp.failed && qp.notifier.due > 0; qp.notifier.due-- {
 			if p := wire.NewCNP(); !qp.emit(out, &qp.notifier.flow, &p, true) {
 				return
 			}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/verbena-rdma/verbena/internal/roce/congestion"
 	"github.com/verbena-rdma/verbena/internal/roce/sim"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
@@ -16,7 +17,7 @@ func FuzzQueuePair(f *testing.F) {
 	f.Add([]byte{0x0a, 0, 1, 1, 0x0c, 1, 4, 0, 0x11, 0, 0, 0x1f, 0x0d, 3, 3, 0})
 	f.Add([]byte{0x00, 0, 3, 0, 0x02, 1, 1, 0, 0x11, 1, 0, 0x60, 0x14, 2, 0, 0, 0x11, 1, 0, 0x21})
 	f.Fuzz(func(t *testing.T, steps []byte) {
-		s := newScript(t, 4096)
+		s := newScript(t, 4096, slowRetries)
 		ops := []work.Opcode{work.Write, work.Read, work.Send, work.FetchAdd, work.Read, work.WriteImm}
 		for i, op := range ops {
 			s.post(op, make([]byte, []int{600, 600, 1, 8, 0, 300}[i]))
@@ -29,11 +30,15 @@ func FuzzQueuePair(f *testing.F) {
 				continue
 			}
 			s.wait(time.Duration(step[0]>>5) * time.Millisecond)
-			s.send(wire.Packet{
+			p := wire.Packet{
 				Op: op, PSN: psn(int(int8(step[1]))), AckReq: step[2]&0x80 != 0, Migrated: step[2]&0x40 != 0,
 				Payload: make([]byte, lengths[step[2]&7]), Length: uint32(lengths[step[2]>>3&7]),
 				Syndrome: wire.Syndrome(step[3] & 0x7f), RKey: sim.Key, Imm: sim.Key, Addr: sim.Base + uint64(step[3])*32,
-			})
+			}
+			if step[3]&0x80 != 0 {
+				s.qp.Congested(s.now, &p, congestion.Overflowing)
+			}
+			s.send(p)
 		}
 		s.wait(2 * timeout)
 		s.qp.Fail(new(wire.Batch))

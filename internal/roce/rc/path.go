@@ -29,6 +29,8 @@ type Path struct {
 	scheduled        bool            // it is in Scheduler.paths
 	rtt              rttEstimator
 	liveness         liveness
+	lossesSinceSwap  int // gaps in a row that no late packet has closed
+	windowEvidence   int // see recordWindowUse
 }
 
 // NewPath returns a path that keeps at most window bytes in flight.
@@ -44,6 +46,32 @@ func (path *Path) flow(now mono.Time) *wire.Flow {
 		return &path.noGSO
 	}
 	return &path.Flow
+}
+
+// The window limits a path's rate if a packet that fills it can take no longer than with empty
+// queues. Behind a slow link or a busy peer none can. Bursts and late timers delay most packets on
+// any path, so a quick one weighs as much as quickSampleWeight others. Round trips below
+// minLimitedRTT vary too much to tell.
+const (
+	minLimitedRTT                  = 2 * time.Millisecond
+	quickSampleWeight, windowProof = 8, 128
+)
+
+// recordWindowUse weighs the RTT sample of a packet that filled the window.
+func (path *Path) recordWindowUse(rtt time.Duration) {
+	if least := path.rtt.least; least >= minLimitedRTT && rtt <= least+least/8 {
+		path.windowEvidence = min(path.windowEvidence+quickSampleWeight, windowProof)
+	} else {
+		path.windowEvidence = max(path.windowEvidence-1, 0)
+	}
+}
+
+// WindowLimit returns the window and the round trip while those limit the rate, and else zeros.
+func (path *Path) WindowLimit() (window int, rtt time.Duration) {
+	if path.windowEvidence < windowProof {
+		return 0, 0
+	}
+	return path.window, path.rtt.least
 }
 
 // A gsoLossDetector counts consecutive losses, in one direction, between which only packets sent

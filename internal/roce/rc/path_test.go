@@ -39,6 +39,41 @@ func TestASlowLinkIsNotMistakenForALossyOne(t *testing.T) {
 	}
 }
 
+// Linux's smallest usual buffer gives a window of 138 KiB, which is 113 Mb/s over 10 ms.
+func TestTheWindowIsBlamedOnlyWhenItIsTheLimit(t *testing.T) {
+	const window, size, far = 138 << 10, 64 << 10, 5 * time.Millisecond
+	for name, test := range map[string]struct {
+		link  sim.Link
+		depth int
+		want  bool
+	}{
+		"a long fast path":       {sim.Link{Delay: far, Rate: 1e9, Queue: wide}, 8, true},
+		"a link a little slower": {sim.Link{Delay: far, Rate: 95e6, Queue: wide}, 8, false},
+		"a slow link":            {sim.Link{Delay: far, Rate: 10e6, Queue: wide}, 8, false},
+		"a short path":           {sim.Link{Delay: oneWay, Rate: 1e9, Queue: wide}, 8, false},
+		"a lossy path":           {sim.Link{Delay: far, Rate: 1e9, Queue: wide, Loss: 0.01}, 8, false},
+		"a program that is idle": {sim.Link{Delay: far, Rate: 1e9, Queue: wide}, 1, false},
+	} {
+		for _, op := range []work.Opcode{work.Write, work.Read} {
+			w := newWorld(1, test.link, window)
+			e := w.connect(rc.Config{MTU: 1024, InitiatorDepth: 128, ResponderResources: 128, LazyAcks: true}, size)[0]
+			start, buffers := w.Now(), sim.Buffers(make([]byte, size))
+			blamed := w.RunUntil(time.Minute, func() bool {
+				for e.qp.Outstanding() < test.depth && len(e.Sends) < 150 {
+					e.qp.PostSend(&work.Request{Op: op, Flags: work.Signaled, RemoteAddr: sim.Base, RKey: sim.Key}, buffers, work.Success)
+				}
+				limit, _ := w.paths[0].WindowLimit()
+				return limit == window
+			})
+			// A READ request waits for half a window to be free, so READs leave even that link idle at times.
+			idle := float64(8*size*len(e.Sends))/w.Now().Sub(start).Seconds() < 0.8*test.link.Rate
+			if want := test.want || op == work.Read && test.link.Rate == 95e6; blamed != want || blamed && !idle {
+				t.Errorf("%s, opcode %d: the window is blamed: %v", name, op, blamed)
+			}
+		}
+	}
+}
+
 func TestAPathThatDropsTrainsGetsSinglePackets(t *testing.T) {
 	for _, op := range []work.Opcode{work.Write, work.Read} {
 		for _, size := range []int{512, 64 << 10} {

@@ -7,7 +7,10 @@
 //     responses arrive.
 //   - responder.go: executes the peer's requests, and sends ACKs, NAKs, and the responses to READs
 //     and atomics.
-//   - recovery.go: go-back-N, the retransmission timer, RNR waits and the congestion window.
+//   - recovery.go: go-back-N, the retransmission timer and RNR waits.
+//   - window.go, rtt.go: the congestion window, and the round-trip time.
+//   - reorder.go: holds the few packets that overtake another.
+//   - gap.go: when the responder sends sequence NAKs.
 //   - scheduler.go: which queue pair transmits next, and the timers.
 //   - path.go: what the queue pairs to one peer socket share.
 //   - keepalive.go: finds a peer that has died while the connection was idle.
@@ -52,6 +55,8 @@ type Config struct {
 	Denied work.Access
 	// LazyAcks says that the peer also acknowledges packets without AckReq, after a short delay.
 	LazyAcks bool
+	// SlowRetries says that the peer may take seconds to retransmit by itself, as a card may.
+	SlowRetries bool
 
 	RTT     time.Duration // a first estimate; zero if there is none
 	Timeout time.Duration // how long the peer may be silent before the queue pair fails
@@ -92,7 +97,7 @@ type QP struct {
 	sglPool   sgl.Pool
 
 	pacer    pacer
-	notifier *notifier // nil until the first ECN mark
+	notifier *notifier // nil until the first ECN mark, or congestion of the socket
 
 	queued runQueues
 	timer  timer
@@ -105,7 +110,7 @@ func NewQP(number uint32, host work.Host, s *Scheduler, path *Path, cfg Config) 
 	qp := &QP{number: number, host: host, cfg: cfg, path: path, sched: s, timer: timer{index: -1}}
 	qp.req.qp, qp.resp.qp = qp, qp
 	qp.req.connect()
-	qp.resp.expected = cfg.RemotePSN
+	qp.resp.expected, qp.resp.gap.deadline = cfg.RemotePSN, mono.Never
 	return qp
 }
 
@@ -196,6 +201,7 @@ func (qp *QP) flush() {
 	}
 	qp.failed = true
 	qp.req.rewind()
+	qp.resp.early.discard(qp)
 	qp.sched.timers.remove(qp)
 	for qp.req.queue.Len() > 0 {
 		wqe := qp.req.queue.Pop()
@@ -236,11 +242,16 @@ func (qp *QP) emit(out *wire.Batch, flow *wire.Flow, p *wire.Packet, stable bool
 }
 
 func (qp *QP) deadline() mono.Time {
-	return min(qp.req.deadline, qp.congestionDeadline(), qp.keepalive.deadline(qp.number, qp.cfg.Timeout))
+	return min(qp.req.deadline, qp.req.early.deadline(), qp.resp.deadline(),
+		qp.congestionDeadline(), qp.keepalive.deadline(qp.number, qp.cfg.Timeout))
 }
 
 func (qp *QP) expire(now mono.Time) {
 	qp.expireCongestion(now)
+	qp.resp.expire(now)
+	if now >= qp.req.early.deadline() {
+		qp.req.handleLostResponse(now)
+	}
 	if now >= qp.req.deadline {
 		qp.req.expire(now)
 	}

@@ -32,8 +32,9 @@ type recovery struct {
 	waitingSince mono.Time // when the wait for the current ACK began
 	lossyUntil   mono.Time
 
-	retryStarted bool // go-back-N has begun, and oldest has not moved since
-	retryEnd     seq  // unsent, when it began
+	retryStarted bool      // go-back-N has begun, and oldest has not moved since
+	retryAt      mono.Time // when it began
+	retryEnd     seq       // unsent at that time
 	gsoLoss      gsoLossDetector
 
 	timeouts int // since oldest last moved
@@ -91,6 +92,16 @@ func (r *requester) handleLoss(now mono.Time) {
 	r.goBackN(now)
 }
 
+// handleSequenceNAK is handleLoss, but heeds another NAK for the same packet, which says that its
+// retransmission was lost. One that comes too soon for that is a copy of the first.
+func (r *requester) handleSequenceNAK(now mono.Time, forOldest bool) {
+	rec, least := &r.recovery, r.qp.path.rtt.least
+	if forOldest && least > 0 && now.Sub(rec.retryAt) > least/2 {
+		rec.retryStarted = false
+	}
+	r.handleLoss(now)
+}
+
 // postponeTimeout restarts the timer for a response that is of no use. What we wait for may be
 // behind it in a queue, and a loss probe for a READ would add all of the READ's data to that queue.
 func (r *requester) postponeTimeout(now mono.Time) {
@@ -104,12 +115,15 @@ func (r *requester) postponeTimeout(now mono.Time) {
 // would only lengthen its queue, and cause the next timeout. So the newest packet is sent again,
 // like TCP's tail loss probe (RFC 8985), and draws a NAK if anything before it is missing.
 func (r *requester) handleProbeAck(now mono.Time) {
-	if r.newestWQE().Op.Fetches() { // a duplicate READ would draw all its data again
+	switch rec := &r.recovery; {
+	case now < rec.lossyUntil && r.qp.path.rtt.smoothed < lossyRTOMargin: // it is lossy, and not slow
+		r.handleLoss(now)
+	case r.newestWQE().Op.Fetches(): // a duplicate READ would draw all its data again
 		r.goBackN(now)
-		return
+	default:
+		rec.tailProbeDue = true
+		r.qp.sched.wakeControl(r.qp)
 	}
-	r.recovery.tailProbeDue = true
-	r.qp.sched.wakeControl(r.qp)
 }
 
 // goBackN retransmits everything from oldest on, with a smaller window. Further signs of the same
@@ -123,6 +137,7 @@ func (r *requester) goBackN(now mono.Time) {
 		return
 	}
 	rec.retryStarted, rec.retryEnd, rec.nextAtTimeout, rec.lossyUntil = true, r.unsent, 0, now.Add(lossMemory)
+	rec.retryAt = now
 	rec.gsoLoss.recordLoss(now, r.psn(r.oldest.seq), int(r.oldestRequestEnd()-r.oldest.seq), r.qp.path)
 	overflow := r.qp.path.rtt.queueing()
 	rec.stopAndWait = rec.stopAndWait || overflow

@@ -62,9 +62,11 @@ type requester struct {
 	sinceAckReq int // cost sent since the last packet with AckReq
 	quantumUsed int // cost sent in the current quantum
 
-	rttSampler rttSampler
-	deadline   mono.Time // of the retransmission timer, or of the RNR wait
-	recovery   recovery
+	rttSampler    rttSampler
+	windowSampler rttSampler // times packets that fill the path's window
+	deadline      mono.Time  // of the retransmission timer, or of the RNR wait
+	recovery      recovery
+	early         reorderBuffer
 }
 
 func (r *requester) connect() {
@@ -147,6 +149,8 @@ func (r *requester) rewind() {
 	r.next, r.nextWQE, r.nextRdAtomic = r.oldest, 0, 0
 	r.recovery.lossProbeDue, r.recovery.tailProbeDue = false, false
 	r.rttSampler.cancel()
+	r.windowSampler.cancel()
+	r.early.discard(r.qp)
 }
 
 // retire moves oldest up to s, and completes the WQEs that end at or before s.
@@ -387,6 +391,9 @@ func (r *requester) transmitted(now mono.Time, wqe *sendWQE, end seq, cost int, 
 		r.unsent = end
 		if ackReq {
 			r.rttSampler.start(now, r.next.seq)
+			if path := r.qp.path; path.inFlight+cost >= path.window*7/8 {
+				r.windowSampler.start(now, r.next.seq)
+			}
 		}
 	}
 	r.next = position{end, r.next.costBefore + int64(cost)}
@@ -444,8 +451,14 @@ func (r *requester) fillProbe(out *wire.Batch) bool {
 	return true
 }
 
-// receive takes a response to one of our requests.
+// receive takes a response to one of our requests, and then the held ones that may follow it.
 func (r *requester) receive(now mono.Time, p *wire.Packet) {
+	r.handle(now, p)
+	for len(r.early) > 0 && r.early.release(now, r.qp, r.psn(r.awaitedResponse()), r.handle) {
+	}
+}
+
+func (r *requester) handle(now mono.Time, p *wire.Packet) {
 	s := r.oldest.seq + seq(p.PSN.Sub(r.psn(r.oldest.seq)))
 	if s != r.oldest.seq && s < r.unsent && p.Op != wire.Ack {
 		r.postponeTimeout(now)
@@ -457,27 +470,46 @@ func (r *requester) receive(now mono.Time, p *wire.Packet) {
 	case p.Op != wire.Ack:
 		r.receiveData(now, s, p)
 	case p.Syndrome.IsAck():
-		r.receiveAck(now, s)
+		r.receiveAck(now, s, p)
 	case p.Syndrome.IsRNR(), p.Syndrome.IsNAK():
 		r.receiveNAK(now, s, p.Syndrome)
 	}
+}
+
+// awaitedResponse returns the first packet that only its own response can retire, or else unsent.
+func (r *requester) awaitedResponse() seq {
+	if r.rdAtomics.Len() == 0 {
+		return r.unsent
+	}
+	return max(r.rdAtomics.At(0).first, r.oldest.seq)
+}
+
+// receiveEarly handles a response that has come before that of an earlier READ or atomic. Its turn
+// comes when all before turn is retired.
+func (r *requester) receiveEarly(now mono.Time, p *wire.Packet, turn seq) {
+	if !r.qp.failed && !r.recovery.retryStarted && !r.early.hold(now, r.qp, p, r.psn(turn)) {
+		r.handleLostResponse(now)
+	}
+}
+
+func (r *requester) handleLostResponse(now mono.Time) {
+	r.qp.path.lossesSinceSwap++
+	r.early.discard(r.qp)
+	r.handleLoss(now)
 }
 
 // ackBefore retires the packets before s, and reports whether it retired them all.
 // Acknowledgements are cumulative, but only its own response completes a READ or an atomic
 // (check_psn in rxe_comp.c), so it stops at the first of those.
 func (r *requester) ackBefore(now mono.Time, s seq) (all bool) {
-	upTo := s
-	if r.rdAtomics.Len() > 0 {
-		upTo = min(s, max(r.rdAtomics.At(0).first, r.oldest.seq))
-	}
+	upTo := min(s, r.awaitedResponse())
 	if upTo > r.oldest.seq {
 		r.retire(now, upTo)
 	}
 	return upTo == s
 }
 
-func (r *requester) receiveAck(now mono.Time, s seq) {
+func (r *requester) receiveAck(now mono.Time, s seq, p *wire.Packet) {
 	rec := &r.recovery
 	onlyProbeAcked := rec.timeouts > 0 && s == r.oldest.seq && s+1 < r.next.seq
 	// An ACK beyond an outstanding READ or atomic means that its response was lost. The exception
@@ -487,7 +519,7 @@ func (r *requester) receiveAck(now mono.Time, s seq) {
 	switch {
 	case r.qp.failed:
 	case responseLost:
-		r.handleLoss(now)
+		r.receiveEarly(now, p, s+1)
 	case onlyProbeAcked && r.oldest.seq < r.next.seq:
 		r.handleProbeAck(now)
 	}
@@ -500,8 +532,10 @@ func (r *requester) receiveNAK(now mono.Time, s seq, syndrome wire.Syndrome) {
 	switch {
 	case syndrome.IsRNR() && all:
 		r.handleRNR(now, syndrome.RNRDelay())
-	case syndrome.IsRNR(), syndrome == wire.NAKSequence:
+	case syndrome.IsRNR():
 		r.handleLoss(now)
+	case syndrome == wire.NAKSequence:
+		r.handleSequenceNAK(now, all)
 	case syndrome == wire.NAKInvalidRequest:
 		r.fail(s, work.RemoteInvalidRequest)
 	case syndrome == wire.NAKRemoteAccess:
@@ -515,7 +549,7 @@ func (r *requester) receiveNAK(now mono.Time, s seq, syndrome wire.Syndrome) {
 // because responders differ in which packets of a replayed READ they label First and Last.
 func (r *requester) receiveData(now mono.Time, s seq, p *wire.Packet) {
 	if s > r.oldest.seq && !r.ackBefore(now, s) {
-		r.handleLoss(now)
+		r.receiveEarly(now, p, s)
 		return
 	}
 	wqe := r.queue.At(0)

@@ -70,6 +70,9 @@ func TestANAKAcknowledgesAndGoesBack(t *testing.T) {
 	if got := s.qp.Stats.Retransmits; got != 2 {
 		t.Errorf("Retransmits = %d, want 2", got)
 	}
+	s.wait(time.Millisecond)
+	s.ack(2, wire.NAKSequence)
+	s.want("a round trip later, it means that the retransmission was lost", wire.SendMiddle, 2)
 }
 
 func TestATimeoutSendsALossProbeFirst(t *testing.T) {
@@ -100,6 +103,60 @@ func TestATimeoutSendsALossProbeFirst(t *testing.T) {
 	s.wantSilence("the rest may be on its way")
 	s.waitForOutput()
 	s.want("but it was lost", wire.WriteLast, 3)
+}
+
+func TestALateAckIsNotALoss(t *testing.T) {
+	s := newScript(t, wide)
+	s.post(work.Write, filled(4*mtu, 1))
+	s.drain()
+	first := s.waitForOutput()
+	s.want("the loss probe", wire.WriteFirst, 0)
+	s.ack(0, wire.Acked)
+	s.want("the tail probe", wire.WriteLast, 3)
+	if second := s.waitForOutput(); second < 2*first {
+		t.Errorf("timeouts after %v and %v: the backoff was reset", first, second)
+	}
+}
+
+func TestTimeoutsDoNotCountAsRoundTrips(t *testing.T) {
+	s := newScript(t, wide)
+	s.qp.StartKeepalive(s.now, false, nil)
+	_, before := s.qp.PathActivity()
+	s.post(work.Write, filled(4*mtu, 1))
+	s.wait(time.Second)
+	s.ack(1, wire.Acked)
+	s.ack(3, wire.Acked)
+	if _, after := s.qp.PathActivity(); after != before {
+		t.Errorf("the round trip went from %v to %v", before, after)
+	}
+}
+
+func TestAShortLossyPathNeedsNoTailProbe(t *testing.T) {
+	s := newScript(t, wide, func(c *rc.Config) { c.RTT = 100 * time.Microsecond })
+	s.post(work.Write, filled(4*mtu, 1))
+	s.drain()
+	s.ack(0, wire.NAKSequence)
+	s.drain()
+	s.waitForOutput()
+	s.want("the loss probe", wire.WriteFirst, 0)
+	s.ack(0, wire.Acked)
+	s.want("the rest was lost too", wire.WriteMiddle, 1)
+}
+
+func TestUselessResponsesPostponeTheTimeout(t *testing.T) {
+	s := newScript(t, wide)
+	s.post(work.Read, make([]byte, 100*mtu))
+	s.drain()
+	s.send(data(wire.ReadResponseMiddle, 1, filled(mtu, 1)))
+	s.waitForOutput()
+	s.want("the first response was lost", wire.ReadRequest, 0)
+	for n := 2; n < 99; n++ {
+		s.wait(time.Millisecond)
+		s.send(data(wire.ReadResponseMiddle, n, filled(mtu, 1)))
+	}
+	s.wantSilence("the new responses wait behind the old")
+	s.waitForOutput()
+	s.want("until those end", wire.ReadRequest, 0)
 }
 
 func TestLostAtomicsAreNotProbedOneByOne(t *testing.T) {
@@ -228,6 +285,7 @@ func TestAReadIsRetransmittedWithinItsRequest(t *testing.T) {
 	s.wantSilence("to fit the window")
 	s.send(data(wire.ReadResponseFirst, 0, filled(mtu, 1)))
 	s.send(data(wire.ReadResponseMiddle, 2, filled(mtu, 3)))
+	s.wait(holdTime)
 	p := s.want("a gap", wire.ReadRequest, 1)
 	if p.Addr != sim.Base+mtu || p.Length != 7*mtu {
 		t.Errorf("asked for %v, want the rest of the first request", &p)
@@ -247,6 +305,7 @@ func TestAnAckPastAnAtomicMeansItsResponseWasLost(t *testing.T) {
 	s.drain()
 	s.ack(1, wire.Acked)
 	s.wantStatuses("nothing can complete", s.Sends)
+	s.wait(holdTime)
 	s.want("it is asked again", wire.FetchAdd, 0)
 }
 

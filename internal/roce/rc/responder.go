@@ -38,32 +38,43 @@ type responder struct {
 	replayPSN    wire.PSN             // of the latest duplicate READ or atomic
 	gsoLoss      gsoLossDetector
 
+	requests uint64 // packets received
+	early    reorderBuffer
+	gap      gap
+
 	pendingAck       wire.Syndrome // the ACK or NAK to send, or zero
-	discarding       bool          // after a NAK, later PSNs are dropped until the expected one arrives
 	lastWasDuplicate bool          // it may have been a loss probe, so the ACK is sent without GSO
 	pendingError     work.Status   // fails the queue pair once the NAK has been sent
 }
 
-// receive handles a request by its PSN, which is the expected one, a duplicate, or out of sequence
-// (check_psn in rxe_resp.c).
+// receive handles a request, and then the held ones that may follow it.
 func (r *responder) receive(now mono.Time, p *wire.Packet) {
+	r.requests++
+	r.handle(now, p)
+	for len(r.early) > 0 && r.early.release(now, r.qp, r.expected, r.handle) {
+	}
+}
+
+// handle handles a request by its PSN, which is the expected one, a duplicate, or out of sequence
+// (check_psn in rxe_resp.c).
+func (r *responder) handle(now mono.Time, p *wire.Packet) {
 	switch ahead := p.PSN.Sub(r.expected); {
 	case r.pendingError != work.Success:
 	case ahead == 0:
-		r.discarding, r.lastWasDuplicate = false, false
+		if r.lastWasDuplicate = false; r.gap.discarding {
+			r.closeGap(now)
+		}
 		r.execute(now, p)
 	case ahead < 0 && p.Op.Has(wire.IsSend|wire.IsWrite):
-		r.lastWasDuplicate = true
+		r.lastWasDuplicate, r.gap.sawDuplicate = true, r.gap.naks > 0
 		// A duplicate SEND or WRITE is acknowledged again and not executed (IBTA C9-105).
 		if r.mayAckDuplicate(p) {
 			r.queueAck(now, p.AckReq)
 		}
 	case ahead < 0:
 		r.replay(now, p)
-	case !r.discarding:
-		// A gap gets only one NAK. The rest of the requester's window follows the lost packet, and
-		// a NAK for each would restart the retransmission many times.
-		r.nak(wire.NAKSequence)
+	default:
+		r.receiveEarly(now, p)
 	}
 }
 
@@ -226,7 +237,8 @@ func (r *responder) queueAck(now mono.Time, ackReq bool) {
 
 // nak queues a NAK for the expected PSN.
 func (r *responder) nak(syndrome wire.Syndrome) {
-	r.pendingAck, r.discarding = syndrome, true
+	r.pendingAck = syndrome
+	r.startDiscarding()
 	r.qp.sched.wakeControl(r.qp)
 }
 

@@ -16,21 +16,6 @@ import (
 
 const wide = 1 << 20
 
-func TestAGapGetsOneNAK(t *testing.T) {
-	s := newScript(t, wide)
-	s.send(writeOnly(1, []byte{1}))
-	s.wantAck("a gap is reported", 0, wire.NAKSequence)
-	s.send(writeOnly(2, []byte{2}))
-	s.wantSilence("the same gap is reported only once")
-	if s.Memory[0] != 0 {
-		t.Fatal("a packet beyond the gap was executed")
-	}
-	s.send(writeOnly(0, []byte{3}))
-	s.wantAck("the missing packet is taken", 0, wire.Acked)
-	s.send(writeOnly(2, []byte{2}))
-	s.wantAck("a new gap is reported", 1, wire.NAKSequence)
-}
-
 func TestADuplicateIsAcknowledgedAndNotExecuted(t *testing.T) {
 	s := newScript(t, wide)
 	for n := range 3 {

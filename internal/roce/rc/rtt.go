@@ -58,10 +58,10 @@ func (r *rttEstimator) queueing() bool {
 
 // An rttSampler measures the round trip of one packet at a time.
 type rttSampler struct {
-	running bool
-	probed  bool // since the latest ACK
-	timed   seq
-	sentAt  mono.Time
+	running          bool
+	probed, skipNext bool // see recordProbe
+	timed            seq
+	sentAt           mono.Time
 }
 
 func (t *rttSampler) start(now mono.Time, s seq) {
@@ -74,10 +74,11 @@ func (t *rttSampler) start(now mono.Time, s seq) {
 // algorithm).
 func (t *rttSampler) cancel() { t.running = false }
 
-// recordProbe notes that the next ACK may be for a probe, and would add the timeout to the estimate.
-// A READ has many responses, so none of them can be trusted.
+// recordProbe notes that an ACK may be for a probe, and would add the timeout to the estimate. That
+// goes for the next one, and for the timed packet's, which may be late because earlier ones were
+// lost. Only those between them are sure to be for originals. A READ or an atomic has none of those.
 func (t *rttSampler) recordProbe(op work.Opcode) {
-	t.running, t.probed = t.running && op != work.Read, true
+	t.running, t.probed, t.skipNext = t.running && !op.Fetches(), true, true
 }
 
 // sampleRTT measures the round trip, now that the packets before s are acknowledged.
@@ -87,14 +88,18 @@ func (t *rttSampler) recordProbe(op work.Opcode) {
 // the end of a burst, which overflows the queue. Responses to READs are left out: they come in
 // bursts of their own, whose first packets would end the backoff too soon.
 func (r *requester) sampleRTT(now mono.Time, s seq) {
+	if w := &r.windowSampler; w.running && s > w.timed {
+		w.running = false
+		r.qp.path.recordWindowUse(now.Sub(w.sentAt))
+	}
 	t, rtt := &r.rttSampler, &r.qp.path.rtt
 	if !t.running {
 		return
 	}
 	t.running = s <= t.timed
 	switch elapsed := now.Sub(t.sentAt); {
-	case t.probed:
-		t.probed = false
+	case t.skipNext, t.probed && !t.running:
+		t.skipNext = false
 	case !t.running, elapsed > rtt.smoothed && r.rdAtomics.Len() == 0:
 		rtt.measure(elapsed)
 		r.recovery.backoff = 0

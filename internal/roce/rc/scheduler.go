@@ -36,7 +36,10 @@ type Scheduler struct {
 	delayedAcks fifo.Queue[*QP]   // have an ACK to send by ackDeadline
 	ackDeadline mono.Time
 	cnps        fifo.Queue[*QP] // have a CNP to send
+	bursts      int             // of CNPs, in the interval that ends at burstsUntil
+	burstsUntil mono.Time
 	timers      timerHeap
+	held        heldPool
 
 	scratch [wire.MaxMTU]byte
 }
@@ -215,6 +218,7 @@ func (s *Scheduler) Expire(now mono.Time) {
 func (qp *QP) Move(now mono.Time, s *Scheduler, path *Path) {
 	old := qp.sched
 	qp.req.rewind()
+	qp.resp.early.discard(qp)
 	old.timers.remove(qp)
 	for _, list := range []*fifo.Queue[*QP]{&old.priority, &old.control} {
 		remove(list, qp)

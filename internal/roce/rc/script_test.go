@@ -30,6 +30,7 @@ type script struct {
 	qp     *rc.QP
 	sched  rc.Scheduler
 	now    mono.Time
+	batch  wire.Batch
 	output []wire.Packet
 	nextID uint64
 }
@@ -89,10 +90,9 @@ func (s *script) waitForOutput() time.Duration {
 }
 
 func (s *script) collect() {
-	var batch wire.Batch
 	for s.sched.HasOutput() {
-		s.sched.Fill(s.now, &batch)
-		s.take(&batch)
+		s.sched.Fill(s.now, &s.batch)
+		s.take(&s.batch)
 	}
 }
 

@@ -244,6 +244,8 @@ func TestEveryOperationHappensOnceInOrder(t *testing.T) {
 		"heavy loss":  {Delay: delay, Loss: 0.25},
 		"duplication": {Delay: delay, Duplicate: 0.2},
 		"reordering":  {Delay: delay, Reorder: 0.1},
+		"swaps":       {Delay: delay, Swap: 0.1, Duplicate: 0.02},
+		"short queue": {Delay: delay, Rate: 10e6, Queue: 16 << 10, Swap: 0.02},
 		"corruption":  {Delay: delay, Corrupt: 0.05},
 		"everything":  {Delay: delay, Loss: 0.03, Duplicate: 0.03, Reorder: 0.05, Corrupt: 0.02},
 		"no trains":   {Delay: delay, DropTrains: true},
