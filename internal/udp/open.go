@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
 )
 
 const (
-	defaultBuffer = 4 << 20
+	// DefaultBuffer is what a socket asks for in each direction.
+	DefaultBuffer = 4 << 20
 	// maxBuffer still fits a C int after Linux doubles it.
 	maxBuffer = 1<<30 - 1
 	// jumboSize holds any datagram of a 9000-byte link. Without GRO, longer ones are dropped.
@@ -32,9 +34,15 @@ func Open(addr netip.AddrPort, cfg Config) (Socket, error) {
 
 func (cfg Config) bufferSize() int {
 	if cfg.Buffer <= 0 {
-		return defaultBuffer
+		return DefaultBuffer
 	}
 	return min(cfg.Buffer, maxBuffer)
+}
+
+// limitedBy reports whether net.core.rmem_max kept the receive buffer below the default. Linux
+// grants twice what it allows.
+func (cfg Config) limitedBy(granted int) bool {
+	return runtime.GOOS == "linux" && granted/2 < min(cfg.bufferSize(), DefaultBuffer)
 }
 
 // OpenGroup is like Open, but returns up to n sockets at the one address where

@@ -122,3 +122,20 @@ func FuzzParseConfig(f *testing.F) {
 		}
 	})
 }
+
+func TestABufferIsLimitedOnlyIfLinuxGrantedLessThanWasNeeded(t *testing.T) {
+	const stock = 2 * 212992
+	for _, c := range []struct {
+		asked, granted int
+		want           bool
+	}{
+		{0, stock, runtime.GOOS == "linux"},
+		{0, 2 * DefaultBuffer, false},
+		{stock / 2, stock, false},
+		{4 * DefaultBuffer, 2 * DefaultBuffer, false},
+	} {
+		if got := (Config{Buffer: c.asked}).limitedBy(c.granted); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}

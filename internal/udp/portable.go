@@ -52,6 +52,7 @@ func openPortable(addr netip.AddrPort, cfg Config) (Socket, error) {
 	listener := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
 		return withDescriptor(raw, func(fd descriptor) (err error) {
 			s.caps.ReceiveBuffer, err = prepare(fd, ip.Is6(), cfg.bufferSize())
+			s.caps.BufferLimited = cfg.limitedBy(s.caps.ReceiveBuffer)
 			dropNonLoopback(fd, ip)
 			s.caps.SeesTOS = reportTOS(fd, ip.Is6())
 			return err
@@ -75,11 +76,11 @@ func openPortable(addr netip.AddrPort, cfg Config) (Socket, error) {
 func (s *portableSocket) Addr() netip.AddrPort { return s.addr }
 func (s *portableSocket) Caps() Caps           { return s.caps }
 
-func (s *portableSocket) Drops() uint64 {
+func (s *portableSocket) ReceiveQueue() (queued int, drops uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_ = s.raw.Control(func(fd uintptr) { s.drops.update(descriptor(fd)) }) // once closed, the count stands
-	return uint64(s.drops)
+	_ = s.raw.Control(func(fd uintptr) { queued = s.drops.update(descriptor(fd)) }) // once closed, the count stands
+	return queued, uint64(s.drops)
 }
 
 func (s *portableSocket) Close() error {
@@ -89,7 +90,7 @@ func (s *portableSocket) Close() error {
 	if p := s.poller.Load(); p != nil {
 		p.Remove(s)
 	}
-	s.Drops()
+	s.ReceiveQueue()
 	close(s.closed)
 	err := s.conn.Close()
 	s.reader.Wait()

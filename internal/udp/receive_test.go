@@ -92,24 +92,27 @@ func TestBuffersAreRecycled(t *testing.T) {
 	})
 }
 
-func TestDropsCountsOverflow(t *testing.T) {
+func TestReceiveQueueCountsBytesAndOverflow(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux counts drops per socket")
 	}
 	eachSetup(t, func(t *testing.T, ip netip.Addr, cfg Config) {
 		cfg.Buffer = 4096
 		from, to := mustOpen(t, ip, Config{}), mustOpen(t, ip, cfg)
-		if n := to.Drops(); n != 0 {
-			t.Fatalf("a new socket has %d drops", n)
+		if queued, drops := to.ReceiveQueue(); queued != 0 || drops != 0 {
+			t.Fatalf("a new socket has %d bytes and %d drops", queued, drops)
 		}
-		for start := time.Now(); to.Drops() == 0; {
+		for start := time.Now(); ; {
+			if queued, drops := to.ReceiveQueue(); queued >= 1000 && drops > 0 {
+				break
+			}
 			if time.Since(start) > patience {
 				t.Fatal("no drop was counted")
 			}
 			mustSend(t, from, datagram(to.Addr(), pattern(1000)))
 		}
 		to.Close()
-		if to.Drops() == 0 {
+		if _, drops := to.ReceiveQueue(); drops == 0 {
 			t.Error("Close lost the count")
 		}
 	})

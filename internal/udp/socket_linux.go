@@ -37,7 +37,7 @@ type linuxSocket struct {
 	// is read, the socket stays ready.
 	errorsQueued atomic.Bool
 
-	mu    sync.Mutex // keeps Drops and Poller.Add off a descriptor that Close has released
+	mu    sync.Mutex // keeps ReceiveQueue and Poller.Add off a descriptor that Close has released
 	fd    int        // -1 once closed
 	drops dropCount
 }
@@ -92,6 +92,7 @@ func (s *linuxSocket) configure(is6 bool, cfg Config) error {
 		return err
 	}
 	s.caps = Caps{MaxSegments: 1, KnownHeader: true, ReceiveBuffer: granted, SeesTOS: reportTOS(s.fd, is6), NoECN: cfg.NoECN}
+	s.caps.BufferLimited = cfg.limitedBy(granted)
 	// Probe by reading: setting the option would segment every send.
 	if _, err := unix.GetsockoptInt(s.fd, unix.IPPROTO_UDP, unix.UDP_SEGMENT); err == nil && !cfg.NoGSO {
 		s.caps.MaxSegments = gsoSegments
@@ -131,11 +132,11 @@ func (s *linuxSocket) bind(addr netip.AddrPort) (err error) {
 func (s *linuxSocket) Addr() netip.AddrPort { return s.addr }
 func (s *linuxSocket) Caps() Caps           { return s.caps }
 
-func (s *linuxSocket) Drops() uint64 {
+func (s *linuxSocket) ReceiveQueue() (queued int, drops uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.drops.update(s.fd)
-	return uint64(s.drops)
+	queued = s.drops.update(s.fd)
+	return queued, uint64(s.drops)
 }
 
 func (s *linuxSocket) Close() error {

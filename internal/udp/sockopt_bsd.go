@@ -35,4 +35,4 @@ func sizeBuffer(fd, option, size int) {
 // A connected socket already gets the ICMP errors that these systems pass on.
 func reportICMP(int, bool) error { return nil }
 
-func kernelDrops(int) (n uint32, ok bool) { return 0, false }
+func kernelQueue(int) (queued int, drops uint32, ok bool) { return 0, 0, false }

@@ -69,13 +69,13 @@ func sizeBuffer(fd, option, force, size int) (int, error) {
 	return granted, os.NewSyscallError("getsockopt", err)
 }
 
-// kernelDrops reads the socket's drop count, which wraps.
-func kernelDrops(fd int) (n uint32, ok bool) {
+// kernelQueue reads the receive buffer's use, and the socket's drop count, which wraps.
+func kernelQueue(fd int) (queued int, drops uint32, ok bool) {
 	var info [unix.SK_MEMINFO_VARS]uint32
 	size := uint32(unsafe.Sizeof(info))
 	_, _, errno := unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
 		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
-	return info[unix.SK_MEMINFO_DROPS], errno == 0
+	return int(info[unix.SK_MEMINFO_RMEM_ALLOC]), info[unix.SK_MEMINFO_DROPS], errno == 0
 }
 
 // dropNonLoopback makes a socket for a loopback address drop what did not come through a

@@ -64,7 +64,7 @@ func reportICMP(fd windows.Handle, _ bool) error {
 	return nil
 }
 
-func kernelDrops(windows.Handle) (n uint32, ok bool) { return 0, false }
+func kernelQueue(windows.Handle) (queued int, drops uint32, ok bool) { return 0, 0, false }
 
 // In both families, packet info is an address and then an interface index.
 const indexSize = 4

@@ -43,6 +43,8 @@ type Caps struct {
 	KnownHeader bool
 	// ReceiveBuffer is the granted size, counted as the kernel charges it.
 	ReceiveBuffer int
+	// BufferLimited is set when net.core.rmem_max made that less than was asked for.
+	BufferLimited bool
 	// SeesTOS is set when arrivals have their TOS.
 	SeesTOS bool
 	// NoECN is the Config's, for the socket's user to heed.
@@ -86,8 +88,9 @@ type Socket interface {
 	// result is valid until the next call.
 	Receive() []Arrival
 
-	// Drops counts the datagrams or trains lost to a full receive buffer.
-	Drops() uint64
+	// ReceiveQueue returns how much of the receive buffer is in use, and counts the datagrams or
+	// trains that it had no room for. Only Linux knows either.
+	ReceiveQueue() (queued int, drops uint64)
 	Close() error
 }
 
@@ -136,10 +139,13 @@ func (t *Train) joined(scratch *[]byte) ([]byte, error) {
 // A dropCount widens the kernel's 32-bit count, and outlives its socket.
 type dropCount uint64
 
-func (d *dropCount) update(fd descriptor) {
-	if n, ok := kernelDrops(fd); ok {
+// update also returns the bytes that are queued.
+func (d *dropCount) update(fd descriptor) int {
+	queued, n, ok := kernelQueue(fd)
+	if ok {
 		*d += dropCount(n - uint32(*d))
 	}
+	return queued
 }
 
 // ErrInUse is wrapped by Open when another socket holds the port.

@@ -196,9 +196,15 @@ type node struct {
 func (w *world) newNode(addr netip.Addr, form provider.Wire) *node {
 	n := &node{Process: w.NewProcess(addr), w: w, target: service, onResponse: (*end).establish}
 	n.Manager = NewManager(device.New(n.Process, udptest.NewClock()))
-	n.opts.Options = provider.Options{Wire: form, PeerTimeout: peerTimeout, Warn: func(s string) { n.warnings = append(n.warnings, s) }}
+	n.opts.Options = provider.Options{Wire: form, PeerTimeout: peerTimeout, Warn: n.warn}
 	w.nodes = append(w.nodes, n)
 	return n
+}
+
+func (n *node) warn(message string) {
+	n.testMu.Lock()
+	defer n.testMu.Unlock()
+	n.warnings = append(n.warnings, message)
 }
 
 func (n *node) wantEmpty() {
@@ -285,6 +291,7 @@ func (n *node) end(i int) *end {
 type end struct {
 	*ID
 	node   *node
+	pd     *device.PD
 	qp     *device.QP
 	params ConnParams
 	events []string // that want has not seen
@@ -294,7 +301,8 @@ type end struct {
 func (n *node) newEnd() *end {
 	cq := device.NewCQ(func() {})
 	cfg := device.QPConfig{Type: device.RC, SendCQ: cq, RecvCQ: cq, SendDepth: 4, RecvDepth: 4, SendSegments: 1, RecvSegments: 1}
-	e := &end{node: n, qp: expect.Value(n.device.NewPD().NewQP(cfg))(n.w.t), params: n.params}
+	e := &end{node: n, pd: n.device.NewPD(), params: n.params}
+	e.qp = expect.Value(e.pd.NewQP(cfg))(n.w.t)
 	e.params.QP = e.qp.Number()
 	n.testMu.Lock()
 	defer n.testMu.Unlock()

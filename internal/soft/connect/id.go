@@ -138,7 +138,7 @@ type ID struct {
 func (id *ID) adopt(h *handshake, path *roceudp.Path, recvPSN wire.PSN) {
 	peer := &h.conn.Peer
 	path.Route, path.Peer, path.GUID, path.Observer = h.route, peer.Extension, peer.GUID, h
-	path.Info.PrivateData = peer.PrivateData
+	path.Info.PrivateData, path.Warn = peer.PrivateData, id.opts.Warn
 	id.attr = QPAttr{path, recvPSN.Uint32(), peer.StartPSN.Uint32(), paramsIn(peer), peer.Src.Port()}
 	id.h, id.reported, h.path, h.pings, h.changed = h, h.conn.State(), path, id.opts.Ping, id.report
 	id.manager.device.SetPath(id.pathKey(), path)

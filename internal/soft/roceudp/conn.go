@@ -31,8 +31,9 @@ type Path struct {
 	GUID uint64
 	// MaxPayload is set if our link cannot carry the MTU: see [rc.Config].
 	MaxPayload int
-	RTT        time.Duration // zero if it is unknown
-	Observer   Observer      // may be nil
+	RTT        time.Duration        // zero if it is unknown
+	Observer   Observer             // may be nil
+	Warn       func(message string) // may be nil
 
 	otherRoute *Route // for a fallback
 	conn       atomic.Pointer[conn]
@@ -69,9 +70,10 @@ type conn struct {
 // A sharedPath is the window and round-trip estimate of the connections to one peer socket.
 type sharedPath struct {
 	*rc.Path
-	key      pathKey
-	users    int
-	pingedAt mono.Time
+	key           pathKey
+	users         int
+	pingedAt      mono.Time
+	windowChecked bool // see checkWindow
 }
 
 // The GUID keeps a restarted peer's signs of life from counting for its predecessor.
@@ -120,7 +122,7 @@ func (c *conn) adopt(cfg shard.ConnConfig) rc.Config {
 		RemoteQP: cfg.RemoteQP, LocalPSN: c.sendPSN, RemotePSN: c.recvPSN, MTU: cfg.MTU,
 		InitiatorDepth: cfg.InitiatorDepth, ResponderResources: cfg.ResponderResources,
 		RNRRetries: cfg.RNRRetries, RNRDelayCode: cfg.MinRNRTimer, Denied: cfg.Denied, Timeout: cfg.Timeout,
-		MaxPayload: c.path.MaxPayload, RTT: c.path.RTT, LazyAcks: c.toVerbena(),
+		MaxPayload: c.path.MaxPayload, RTT: c.path.RTT, LazyAcks: c.toVerbena(), SlowRetries: !c.toVerbena(),
 	}
 }
 
@@ -140,7 +142,9 @@ func (c *conn) attach(r Route, remoteQP uint32, class uint8) {
 	c.route, c.shared, c.peer = r, r.paths[key], peerKey{r.Remote, remoteQP}
 	c.shared.users++
 	r.conns[c.number] = c
-	if c.path.Observer != nil && c.toVerbena() {
+	if !c.toVerbena() {
+		r.buffer.foreignConns++
+	} else if c.path.Observer != nil {
 		r.byPeer[c.peer] = c
 	}
 }
@@ -153,6 +157,9 @@ func (c *conn) detach() {
 	}
 	if s.byPeer[c.peer] == c {
 		delete(s.byPeer, c.peer)
+	}
+	if !c.toVerbena() {
+		s.buffer.foreignConns--
 	}
 	if c.shared.users--; c.shared.users == 0 {
 		delete(s.paths, c.shared.key)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/expect"
 	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/roce/congestion"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 	"github.com/verbena-rdma/verbena/internal/soft/shard"
@@ -95,6 +96,7 @@ type queuePair struct {
 	addr     netip.Addr
 	shard    atomic.Pointer[shard.Shard]
 	conn     *conn // nil for UD
+	dcqcn    *congestion.Params
 	buffer   [1024]byte
 	received chan []byte
 }
@@ -111,7 +113,7 @@ func (qp *queuePair) open(path *Path, remoteQP uint32, canSend bool) {
 	qp.shard.Store(path.Shard())
 	defer qp.Lock().Unlock()
 	qp.conn = expect.Value(path.Open(qp.Number, qp, shard.ConnConfig{
-		RemoteQP: remoteQP, SendPSN: firstPSN, RecvPSN: firstPSN, MTU: 1024, Timeout: time.Hour, CanSend: canSend,
+		RemoteQP: remoteQP, SendPSN: firstPSN, RecvPSN: firstPSN, MTU: 1024, Timeout: time.Hour, CanSend: canSend, DCQCN: qp.dcqcn,
 	}))(qp.t).(*conn)
 	qp.t.Cleanup(func() {
 		s := qp.Lock()

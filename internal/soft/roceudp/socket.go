@@ -7,6 +7,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/mono"
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/roce/congestion"
 	"github.com/verbena-rdma/verbena/internal/roce/rc"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/soft/shard"
@@ -60,6 +61,7 @@ type Socket struct {
 	out     wire.Batch
 	trains  []udp.Train
 	backlog backlog
+	buffer  bufferWatch
 
 	drops   provider.Stats // of packets that reached no queue pair
 	traffic provider.Stats // of datagrams, and of connections that have left
@@ -73,6 +75,7 @@ func newSocket(socket udp.Socket, p *port) *Socket {
 		datagrams: make(map[uint32]*Datagrams), watchers: make(map[uint32]func(netip.AddrPort, *wire.Packet) bool),
 		ids: idChecker{datagrams: make(map[senderKey]*sender), dials: make(map[netip.Addr]int)},
 	}
+	s.buffer.Size = caps.ReceiveBuffer
 	if s.Addr.Port() == wire.Port {
 		s.Form = wire.RoCE
 	}
@@ -122,7 +125,7 @@ func (s *Socket) Drops() (sum provider.Stats) {
 
 func (s *Socket) ownDrops() provider.Stats {
 	if !s.closed {
-		s.drops.SocketDrops = s.udp.Drops()
+		_, s.drops.SocketDrops = s.udp.ReceiveQueue()
 	}
 	return s.drops
 }
@@ -170,6 +173,7 @@ func (s *Socket) Output() (waiting shard.Output) {
 // Receive reads one batch, checks each packet and gives it to its queue pair.
 func (s *Socket) Receive(now mono.Time) (packets int, latest shard.Host) {
 	arrivals := s.udp.Receive()
+	s.checkBuffer(now, arrivals)
 	for i := range arrivals {
 		a := &arrivals[i]
 		if a.Refused {
@@ -197,6 +201,7 @@ func (s *Socket) Receive(now mono.Time) (packets int, latest shard.Host) {
 	}
 	if s.latest != nil {
 		latest = s.latest.host
+		s.checkWindow(s.latest)
 	}
 	return packets, latest
 }
@@ -242,6 +247,9 @@ func (s *Socket) deliver(now mono.Time, p *wire.Packet) {
 	}
 	if wire.IsMarked(s.inbound.TrafficClass) {
 		c.Marked(now, p)
+	}
+	if s.buffer.state != congestion.Uncongested {
+		s.congested(now, c, p)
 	}
 	c.Receive(now, p)
 }

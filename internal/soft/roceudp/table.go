@@ -34,6 +34,7 @@ type Table struct {
 
 	cores   int
 	numbers numbers
+	warned  bufferWarnings
 
 	mu      sync.Mutex
 	ports   map[portKey]*port

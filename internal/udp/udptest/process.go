@@ -2,6 +2,7 @@ package udptest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -23,6 +24,8 @@ type Process struct {
 	Portable bool
 	// KnockErr, if set, is what every Knock returns.
 	KnockErr error
+	// BufferLimit, if set, is like net.core.rmem_max. Sockets then drop what exceeds twice as much.
+	BufferLimit int
 
 	network *Network
 	killed  bool
@@ -125,14 +128,24 @@ type socket struct {
 	process  *Process
 	addr     netip.AddrPort
 	arrivals []udp.Arrival
+	queued   int // bytes
+	drops    uint64
 	poller   *poller
 }
 
 func (s *socket) Addr() netip.AddrPort { return s.addr }
-func (s *socket) Drops() uint64        { return 0 }
+
+func (s *socket) ReceiveQueue() (queued int, drops uint64) {
+	s.process.network.locked(func() { queued, drops = s.queued, s.drops })
+	return queued, drops
+}
 
 func (s *socket) Caps() udp.Caps {
-	return udp.Caps{MaxSegments: 1, KnownHeader: !s.process.Portable || s.addr.Addr().Is6(), ReceiveBuffer: 1 << 20, SeesTOS: true}
+	p := s.process
+	return udp.Caps{
+		MaxSegments: 1, KnownHeader: !p.Portable || s.addr.Addr().Is6(), SeesTOS: true,
+		ReceiveBuffer: 2 * cmp.Or(p.BufferLimit, udp.DefaultBuffer), BufferLimited: p.BufferLimit != 0,
+	}
 }
 
 func (s *socket) Send(trains []udp.Train) (int, error) {
@@ -159,6 +172,11 @@ func (s *socket) Send(trains []udp.Train) (int, error) {
 }
 
 func (s *socket) push(a udp.Arrival) {
+	if limit := s.process.BufferLimit; limit != 0 && s.queued+len(a.Data) > 2*limit {
+		s.drops++
+		return
+	}
+	s.queued += len(a.Data)
 	a.Data, a.Stride = bytes.Clone(a.Data), len(a.Data)
 	if s.arrivals = append(s.arrivals, a); s.poller != nil {
 		signal(s.poller.changed)
@@ -166,7 +184,7 @@ func (s *socket) push(a udp.Arrival) {
 }
 
 func (s *socket) Receive() (batch []udp.Arrival) {
-	s.process.network.locked(func() { batch, s.arrivals = s.arrivals, nil })
+	s.process.network.locked(func() { batch, s.arrivals, s.queued = s.arrivals, nil, 0 })
 	return batch
 }
 
