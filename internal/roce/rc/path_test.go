@@ -39,6 +39,13 @@ func TestASlowLinkIsNotMistakenForALossyOne(t *testing.T) {
 	}
 }
 
+func TestSlowStartDoesNotOverflowALongQueue(t *testing.T) {
+	link := sim.Link{Delay: oneWay, Rate: 20e6, Queue: 512 << 10}
+	if _, stats := transfer(t, link, work.Write, 1<<20); stats.Retransmits > 2*stats.Timeouts {
+		t.Errorf("more than probes was resent: %+v", stats)
+	}
+}
+
 // Linux's smallest usual buffer gives a window of 138 KiB, which is 113 Mb/s over 10 ms.
 func TestTheWindowIsBlamedOnlyWhenItIsTheLimit(t *testing.T) {
 	const window, size, far = 138 << 10, 64 << 10, 5 * time.Millisecond

@@ -12,7 +12,7 @@ const (
 // A window is a queue pair's congestion window: a limit on the cost of its packets in flight.
 // Go-back-N resends a whole window for each loss, so on a lossy path a small window is faster. As
 // in TCP, it doubles each round trip until the first loss, and then grows by one packet each round
-// trip.
+// trip. It does not double behind a queue, which would overflow before DCQCN could slow it.
 type window struct {
 	size, limit int
 	packet      int
@@ -29,7 +29,7 @@ func (w *window) grow(acknowledged int, rtt *rttEstimator) {
 	if w.delivered = min(w.delivered+acknowledged, w.limit); w.size >= w.limit {
 		return
 	}
-	if !w.sawLoss {
+	if !w.sawLoss && !rtt.queueing() {
 		w.size = min(w.size+acknowledged, w.limit)
 	} else if w.acked += acknowledged; w.acked >= w.size && (w.acked >= queueingRounds*w.size || !rtt.queueing()) {
 		w.size, w.acked = min(w.size+w.packet, w.limit), 0
