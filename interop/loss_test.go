@@ -128,7 +128,9 @@ func TestBenchVerifiesUnderLoss(t *testing.T) {
 			expect.OK(t, json.Unmarshal([]byte(output), &report))
 			passed := make(map[string]bool)
 			for _, r := range report.Results {
-				passed[r.Op+" "+r.Mode] = report.Wire == wire && r.Verified && r.Retransmits > 0
+				// TCP carries a thousand atomics in so few segments that it may lose none.
+				lost := r.Retransmits > 0 || wire == "iwarp" && r.Op+" "+r.Mode == "atomic bw"
+				passed[r.Op+" "+r.Mode] = report.Wire == wire && r.Verified && lost
 			}
 			for _, op := range []string{"write", "read", "send", "atomic"} {
 				if !passed[op+" bw"] || !passed[op+" lat"] {
