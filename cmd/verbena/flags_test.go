@@ -23,12 +23,14 @@ func TestSeconds(t *testing.T) {
 // A key without 0x must not be taken for a decimal number, nor an index for a key.
 func TestPartitionKey(t *testing.T) {
 	for text, want := range map[string]partitionKey{
-		"0x8012": 0x8012, "8012": 0x8012, " 0XFFFF\r": 0xffff, "0x5": 5, "7fff": 0x7fff,
+		"0x8012": 0x8012, "8012": 0x8012, "0XFFFF": 0xffff, "0x5": 5, "7fff": 0x7fff,
 		"1": 0, "32786": 0, "0x8000": 0, "0x10001": 0, "": 0, "default": 0,
 	} {
-		var got partitionKey
-		if err := got.Set(text); got != want || (err == nil) != (want != 0) {
-			t.Errorf("%q reads as %#x, %v; want %#x", text, uint16(got), err, uint16(want))
+		for _, text := range []string{text, " " + text + "\r"} {
+			var got partitionKey
+			if err := got.Set(text); got != want || (err == nil) != (want != 0) {
+				t.Errorf("%q reads as %#x, %v; want %#x", text, uint16(got), err, uint16(want))
+			}
 		}
 	}
 }
