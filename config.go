@@ -131,7 +131,7 @@ type Config struct {
 	// package.
 	Tap func(ipPacket []byte)
 	// Warn gets conditions that limit what works without being errors. By default
-	// they go to package log.
+	// they go to package log. It may be called from any goroutine, even just after a Close.
 	Warn func(message string)
 
 	dcqcn *provider.DCQCN // what DCQCN comes to; nil if off

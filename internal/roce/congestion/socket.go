@@ -33,11 +33,13 @@ type SocketQueue struct {
 // Alert reports whether the socket has overflowed lately, so that Observe should follow each read.
 func (q *SocketQueue) Alert(now mono.Time) bool { return now < q.alertUntil }
 
-// Observe takes the bytes of the buffer that are in use, and the total of drops.
-func (q *SocketQueue) Observe(now mono.Time, queued int, drops uint64) SocketState {
-	switch {
-	case drops != q.drops:
-		q.drops, q.alertUntil = drops, now.Add(overflowMemory)
+// Observe takes the bytes of the buffer that are in use, those read since the last call, and the
+// total of drops. Linux counts a bad checksum as a drop too, so the buffer must have been well filled.
+func (q *SocketQueue) Observe(now mono.Time, queued, read int, drops uint64) SocketState {
+	dropped := drops != q.drops
+	switch q.drops = drops; {
+	case dropped && queued+read > q.Size/2:
+		q.alertUntil = now.Add(overflowMemory)
 		return Overflowing
 	case q.Alert(now) && queued > q.Size/4:
 		return Backlogged

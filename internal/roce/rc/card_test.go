@@ -179,7 +179,7 @@ func (c *card) writeThroughSocket(t *testing.T, socketPackets int) float64 {
 			toSocket.Push(delayed[int]{now.Add(cardDelay), c.transmit(now)})
 		case now >= wakeAt:
 			batch := socket.read()
-			state := point.Observe(now, socket.charged*packetCharge, socket.drops)
+			state := point.Observe(now, socket.charged*packetCharge, len(batch)*packetCharge, socket.drops)
 			for _, n := range batch {
 				p := c.packet(n, payload)
 				if state != congestion.Uncongested {

@@ -90,6 +90,14 @@ func (qp *QP) Congested(now mono.Time, p *wire.Packet, state congestion.SocketSt
 	}
 }
 
+// Overflowed records that p, which the caller is about to pass to Receive, was in a socket's queue when
+// that overflowed. The peer's later packets may have been dropped.
+func (qp *QP) Overflowed(now mono.Time, p *wire.Packet) {
+	if !qp.failed && !p.Op.Has(wire.IsResponse) && p.Op != wire.CNP {
+		qp.resp.doubtTail(now)
+	}
+}
+
 func (qp *QP) startNotifier() {
 	if qp.notifier == nil {
 		qp.notifier = &notifier{flow: qp.path.noGSO}

@@ -12,7 +12,7 @@ import (
 // responder must get it to resend, with NAKs that come at the right time.
 const (
 	// A requester may spend one of its at most 7 retries on each NAK, and fail when it has none left
-	// (COMPST_ERROR_RETRY in rxe_comp.c). So one PSN gets at most maxNAKs. Only the first
+	// (COMPST_ERROR_RETRY in rxe_comp.c). So a gap gets at most maxNAKs. Only the first
 	// maxPromptNAKs answer packets. The others wait for silence, when no queue is full.
 	maxNAKs, maxPromptNAKs = 4, 2
 
@@ -50,7 +50,8 @@ func (r *responder) receiveEarly(now mono.Time, p *wire.Packet) {
 	g := &r.gap
 	switch {
 	case g.discarding:
-		if g.wentBack(p.PSN) && g.naks < maxPromptNAKs {
+		// With no NAK yet, this follows an RNR NAK, and nothing is known to be lost.
+		if g.naks > 0 && g.naks < maxPromptNAKs && g.wentBack(p.PSN) {
 			r.reportGap(now)
 		}
 	case r.early.hold(now, r.qp, p, p.PSN):
@@ -68,7 +69,7 @@ func (g *gap) recordDiscarded(psn wire.PSN) {
 	g.latest, g.sawDuplicate = psn, false
 }
 
-// wentBack reports whether psn starts a retransmission. A swap among discarded packets does not.
+// wentBack reports whether psn starts a retransmission. A swap among those after the first does not.
 func (g *gap) wentBack(psn wire.PSN) bool {
 	return g.sawDuplicate || g.anyDiscarded && (psn.Sub(g.first) <= 0 || g.latest.Sub(psn) > maxHeld)
 }
@@ -130,8 +131,12 @@ func (r *responder) setGapTimer(at mono.Time) {
 // recordOverflow notes that the socket has just dropped packets, perhaps this peer's last ones.
 // No later packet would reveal that gap.
 func (r *responder) recordOverflow(now mono.Time) {
-	g := &r.gap
-	if g.quietAt, g.tailInDoubt = now.Add(overflowQuiet), true; !g.discarding {
+	r.gap.quietAt = now.Add(overflowQuiet)
+	r.doubtTail(now)
+}
+
+func (r *responder) doubtTail(now mono.Time) {
+	if r.gap.tailInDoubt = true; !r.gap.discarding {
 		r.setGapTimer(now.Add(tailSilence))
 	}
 }
@@ -153,7 +158,7 @@ func (r *responder) expire(now mono.Time) {
 		r.reportGap(now)
 	case g.discarding:
 		r.awaitRetransmission(now)
-	case !silent || len(r.early) > 0:
+	case !silent || len(r.early) > 0 || r.pendingAck != 0:
 		r.setGapTimer(now.Add(tailSilence))
 	default:
 		// If nothing was lost, this names a PSN that the peer has not sent, and only acknowledges

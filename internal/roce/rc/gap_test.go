@@ -112,6 +112,27 @@ func TestSilenceAfterAnOverflowGetsANAK(t *testing.T) {
 	s.wantSilence("or there were none")
 }
 
+func TestTheNAKForATailDoesNotReplaceAnAck(t *testing.T) {
+	s := newScript(t, wide, slowRetries)
+	s.sendOverflowed(writeOnly(0, nil))
+	for range 3 { // in which the socket takes nothing
+		s.now = s.now.Add(time.Millisecond)
+		s.sched.Expire(s.now)
+	}
+	s.wantAck("a requester may discard a NAK for a PSN that it has not sent", 0, wire.Acked)
+}
+
+func TestASwapAfterAnRNRIsNoLoss(t *testing.T) {
+	s := newScript(t, wide, slowRetries)
+	for _, n := range []int{0, 2, 1} {
+		s.send(data(wire.SendOnly, n, nil))
+	}
+	s.wait(time.Second)
+	if got := s.drain(); len(got) != 1 || !got[0].Syndrome.IsRNR() {
+		t.Errorf("got %+v, want only the RNR NAK", got)
+	}
+}
+
 func TestACongestedSocketSendsBoundedBurstsOfCNPs(t *testing.T) {
 	params, addr := congestion.Sockets(), netip.MustParseAddrPort("[2001:db8::2]:4791")
 	s, path := newScript(t, wide), rc.NewPath(wire.NewFlow(wire.RoCE, addr, addr, 64), wide)

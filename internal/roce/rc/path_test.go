@@ -111,6 +111,7 @@ func TestASlowLinkWithAShortQueueStaysUseful(t *testing.T) {
 	}{
 		{2e6, work.Write, 1024, 3 * time.Second, 0.85},
 		{2e6, work.Write, 1024, 30 * time.Second, 0.92},
+		{2e6, work.Write, 1024, 4 * time.Minute, 0.92}, // the least round trip is measured anew
 		{2e6, work.Write, 4096, 30 * time.Second, 0.85},
 		{256e3, work.Write, 1024, 30 * time.Second, 0.85},
 		{10e6, work.Write, 1024, 3 * time.Second, 0.85},
@@ -119,5 +120,32 @@ func TestASlowLinkWithAShortQueueStaysUseful(t *testing.T) {
 		if got := goodput(t, sim.Link{Delay: oneWay, Rate: c.rate, Queue: 32 << 10}, c.op, c.mtu, c.run); got < c.least {
 			t.Errorf("%+v: goodput is %.2f of the link", c, got)
 		}
+	}
+}
+
+func TestALongerRouteIsNotForEverTakenForAQueue(t *testing.T) {
+	const size, burst = 64 << 10, 1000
+	timeToWrite := func(firstDelay time.Duration) time.Duration {
+		w := newWorld(1, sim.Link{Delay: firstDelay, Rate: 1e9, Queue: 4 << 20}, 2<<20)
+		e := w.connect(rc.Config{MTU: 4096, InitiatorDepth: 128, ResponderResources: 128, LazyAcks: true}, size)[0]
+		write := func(n int) time.Duration {
+			start, done := w.Now(), len(e.Sends)+n
+			for range n {
+				request := work.Request{Op: work.Write, Flags: work.Signaled, RemoteAddr: sim.Base, RKey: sim.Key}
+				e.qp.PostSend(&request, sim.Buffers(make([]byte, size)), work.Success)
+			}
+			w.RunUntil(5*time.Minute, func() bool { return len(e.Sends) == done })
+			return w.Now().Sub(start)
+		}
+		for range 4 {
+			write(1)
+			w.Link.Delay = 10 * time.Millisecond
+			w.RunFor(time.Minute)
+		}
+		w.Link.Loss = 0.001
+		return write(burst)
+	}
+	if rerouted, steady := timeToWrite(2*time.Millisecond), timeToWrite(10*time.Millisecond); rerouted > steady*3/2 {
+		t.Errorf("the writes took %v, and %v on a path that was always so long", rerouted, steady)
 	}
 }

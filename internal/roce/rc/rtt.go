@@ -1,6 +1,7 @@
 package rc
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/verbena-rdma/verbena/internal/mono"
@@ -16,7 +17,14 @@ type rttEstimator struct {
 	smoothed, variation time.Duration
 	least               time.Duration // the path's own, with empty queues; zero if it is unknown
 	measured            bool
+
+	// A route can get longer. So when a period ends, least becomes the least of that period.
+	leastOfPeriod time.Duration
+	periodEnd     mono.Time
 }
+
+// leastRTTPeriod is long enough for a busy path to have had an empty queue.
+const leastRTTPeriod = time.Minute
 
 // seed sets an estimate that the first measurement replaces.
 func (r *rttEstimator) seed(rtt time.Duration) {
@@ -36,7 +44,11 @@ func (r *rttEstimator) lower(rtt time.Duration) {
 	}
 }
 
-func (r *rttEstimator) measure(rtt time.Duration) {
+func (r *rttEstimator) measure(now mono.Time, rtt time.Duration) {
+	if now >= r.periodEnd {
+		r.least, r.leastOfPeriod, r.periodEnd = cmp.Or(r.leastOfPeriod, r.least), rtt, now.Add(leastRTTPeriod)
+	}
+	r.leastOfPeriod = min(r.leastOfPeriod, rtt)
 	if r.lower(rtt); !r.measured {
 		r.measured, r.smoothed, r.variation = true, rtt, rtt/2
 	}
@@ -101,7 +113,7 @@ func (r *requester) sampleRTT(now mono.Time, s seq) {
 	case t.skipNext, t.probed && !t.running:
 		t.skipNext = false
 	case !t.running, elapsed > rtt.smoothed && r.rdAtomics.Len() == 0:
-		rtt.measure(elapsed)
+		rtt.measure(now, elapsed)
 		r.recovery.backoff = 0
 	}
 }

@@ -40,8 +40,8 @@ type mtuProbe struct {
 	stage        probeStage
 	tries        int // left in this stage
 	wait         time.Duration
-	probedAt     mono.Time
-	lateAcks     int // that empty probes may still draw, and that look like any other
+	probedAt     mono.Time // the first of this stage, as an ACK may be for any
+	lateAcks     int       // that empty probes may still draw, and that look like any other
 	timer        *timer
 	stopWatching func()
 }
@@ -55,7 +55,7 @@ const (
 )
 
 func (a *attempt) startProbe() {
-	p := &mtuProbe{attempt: a, tries: 2, wait: min(max(3*a.dial.now().Sub(a.sentAt), minProbeWait), maxProbeWait)}
+	p := &mtuProbe{attempt: a, tries: 2, probedAt: a.dial.now(), wait: min(max(3*a.dial.now().Sub(a.sentAt), minProbeWait), maxProbeWait)}
 	a.probe, p.stopWatching = p, a.route.WatchAcks(a.req.QP, func() { a.dial.locked(p.acked) })
 	p.send()
 }
@@ -69,14 +69,13 @@ func (p *mtuProbe) send() {
 		packet = rc.Probe(rep.QP, rep.StartPSN, make([]byte, p.req.MTU))
 		packet.Op = wire.WriteOnlyImm // the longest packet that this MTU gives
 	}
-	p.probedAt = p.dial.now()
 	p.route.Send(&packet)
 	p.timer.stop()
 	p.timer = p.dial.after(p.wait, p.unanswered)
 }
 
 func (p *mtuProbe) enter(stage probeStage) {
-	p.stage, p.tries = stage, 6
+	p.stage, p.tries, p.probedAt = stage, 6, p.dial.now()
 	p.send()
 }
 

@@ -27,7 +27,9 @@ type bufferWatch struct {
 	congestion.SocketQueue
 	state        congestion.SocketState // at the latest read
 	read         int                    // since the last check or empty read
-	foreignConns int                    // whose peer is not Verbena, and so may have no window
+	latestRead   int
+	undrained    int // the most that is still to be read of what was queued at an overflow
+	foreignConns int // whose peer is not Verbena, and so may have no window
 }
 
 // bufferWarnings makes a device warn once of its own socket buffers, and once of its peers'.
@@ -39,21 +41,29 @@ func (s *Socket) checkBuffer(now mono.Time, arrivals []udp.Arrival) {
 	w := &s.buffer
 	w.state = congestion.Uncongested
 	if len(arrivals) == 0 || w.foreignConns == 0 && (!s.caps.BufferLimited || s.port.table.warned.own.Load()) {
-		w.read = 0
+		w.read, w.undrained = 0, 0
 		return
 	}
+	w.undrained -= w.latestRead
+	w.latestRead = 0
 	for i := range arrivals {
-		w.read += len(arrivals[i].Data) + arrivalOverhead
+		w.latestRead += len(arrivals[i].Data) + arrivalOverhead
 	}
+	w.read += w.latestRead
 	if w.read >= min(readBetweenChecks, w.Size/4) || w.Alert(now) && len(arrivals) > 1 {
 		queued, drops := s.udp.ReceiveQueue()
-		w.state, w.read = w.Observe(now, queued, drops), 0
+		if w.state, w.read = w.Observe(now, queued, w.read, drops), 0; w.state == congestion.Overflowing {
+			w.undrained = 2 * w.Size // arrivalOverhead may overstate what each takes
+		}
 	}
 }
 
-// congested handles a packet for c that was read while the socket's queue was long.
+// congested handles a packet for c that was read while the socket's queue was long, or had been full.
 func (s *Socket) congested(now mono.Time, c *conn, p *wire.Packet) {
-	if !c.toVerbena() {
+	if !c.toVerbena() && s.buffer.undrained > 0 {
+		c.Overflowed(now, p)
+	}
+	if !c.toVerbena() && s.buffer.state != congestion.Uncongested {
 		c.Congested(now, p, s.buffer.state)
 	}
 	if s.buffer.state == congestion.Overflowing && s.caps.BufferLimited && c.path.Warn != nil && !s.port.table.warned.own.Swap(true) {

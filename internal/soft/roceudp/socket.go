@@ -248,7 +248,7 @@ func (s *Socket) deliver(now mono.Time, p *wire.Packet) {
 	if wire.IsMarked(s.inbound.TrafficClass) {
 		c.Marked(now, p)
 	}
-	if s.buffer.state != congestion.Uncongested {
+	if s.buffer.state != congestion.Uncongested || s.buffer.undrained > 0 {
 		s.congested(now, c, p)
 	}
 	c.Receive(now, p)
