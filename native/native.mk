@@ -36,11 +36,11 @@ $(LIBS)/librdmacm.so.1: $(wildcard $(FRONT)/rdmacm/*.[ch]) $(FRONT)/rdmacm/librd
 		$(LIBS)/libibverbs.so.1 $(FRONT_HEADERS)
 	$(FRONT_CC) -I$(FRONT) -pthread
 
-$(OBJ)/libmlx5.map: | engine
-	@$(call empty_versions,MLX5_1.,{0..49}) >$@
+$(OBJ)/libmlx5.map: $(FRONT)/makers/mlx5.map | engine
+	@{ cat $<; $(call empty_versions,MLX5_1.,{26..49}); } >$@
 
-$(OBJ)/libefa.map: | engine
-	@$(call empty_versions,EFA_1.,{0..19}) >$@
+$(OBJ)/libefa.map: $(FRONT)/makers/efa.map | engine
+	@{ cat $<; $(call empty_versions,EFA_1.,{8..19}); } >$@
 
 $(LIBS)/libmlx5.so.1 $(LIBS)/libefa.so.1: $(LIBS)/lib%.so.1: $(FRONT)/makers/%.c $(OBJ)/lib%.map $(LIBS)/libibverbs.so.1
 	$(FRONT_CC)
