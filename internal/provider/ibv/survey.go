@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
-	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -86,7 +85,7 @@ func servingAny() (all []Port, first error) {
 // port, and not its table of up to a thousand GIDs.
 func survey() []Port { return readPorts(deviceClass, interfaceAddrs) }
 
-var deviceClass = os.DirFS("/sys/class/infiniband")
+var deviceClass = systemFolder("/sys/class/infiniband")
 
 func readPorts(class fs.FS, addrsOf func(iface string) []netip.Addr) (ports []Port) {
 	for _, device := range list(class, ".") {

@@ -5,7 +5,9 @@ package ibv
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"net/netip"
+	"os"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 )
@@ -26,3 +28,5 @@ func (Provider) Listen(netip.AddrPort, provider.Options) (provider.Listener, err
 func nameServing(netip.Addr) (string, error) { return "", errLeftOut }
 
 func checkUsable(string) error { return errLeftOut }
+
+func systemFolder(dir string) fs.FS { return os.DirFS(dir) }
