@@ -52,7 +52,8 @@ install: $(if $(and $(SUDO_USER),$(wildcard $(BIN)/share)),,all) ## Install them
 		install -D -m 644 /dev/stdin $(DEST)/lib/pkgconfig/verbena.pc
 	install -d $(DEST)/lib/verbena
 	cp -P --remove-destination $(LIBS)/* $(DEST)/lib/verbena
-	chmod 644 $(DEST)/lib/verbena/*
+	chmod 644 $(DEST)/lib/verbena/*.so*
+	chmod 755 $(DEST)/lib/verbena/print-sysfs
 	install -D -m 644 -t $(DEST)/share/man/man1 $(BIN)/share/man/man1/*
 	for file in $(COMPLETIONS); do install -D -m 644 $(BIN)/share/$$file $(DEST)/share/$$file; done
 

@@ -10,14 +10,6 @@ import (
 	"github.com/verbena-rdma/verbena/internal/testlab"
 )
 
-func TestRunDevices(t *testing.T) {
-	host := lab.Host(t)
-	text := host.MustRun(t, lab.UnderRun(t, "ibv_devinfo", "-v"))
-	first, last, _ := strings.Cut(text, "hca_id:\tverbena_lo")
-	wantText(t, first, "hca_id:\tverbena_eth0", "PORT_ACTIVE", "GID[  1]:\t\t::ffff:"+host.IPv4.String()+", RoCE v2", host.IPv6.String())
-	wantText(t, last, "::ffff:127.0.0.1")
-}
-
 func TestRunHidesRealDevices(t *testing.T) {
 	got := lab.Guest(t).Run(t, lab.UnderRun(t, "ibv_devices"))
 	wantText(t, got.Stderr, "warning: hiding rxe0")

@@ -5,14 +5,15 @@ OBJ := $(BIN)/obj
 FRONT := native/front
 
 CFLAGS ?= -O2 -g
-FRONT_CC = $(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror $(CFLAGS) -I$(OBJ) -fPIC -shared $(LDFLAGS) \
+NATIVE_CC = $(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror $(CFLAGS) -I$(OBJ) $(LDFLAGS)
+FRONT_CC = $(NATIVE_CC) -fPIC -shared \
 	-Wl,-z,defs,-z,nodelete,-soname,$(@F),--version-script,$(filter %.map,$^) -o $@ $(filter %.c %.so.1,$^)
 FRONT_HEADERS := $(wildcard $(FRONT)/*.h) $(OBJ)/libverbena-engine.h
 
 STAND_INS := libibverbs librdmacm libmlx5 libefa
 
 .PHONY: native engine
-native: $(STAND_INS:%=$(LIBS)/%.so) ## Build the libraries for verbena run (needs gcc and rdma-core's headers)
+native: $(STAND_INS:%=$(LIBS)/%.so) $(LIBS)/print-sysfs ## Build the libraries for verbena run (needs gcc and rdma-core's headers)
 
 # Go preempts by signal, which would interrupt the program's own system calls.
 engine:
@@ -29,8 +30,11 @@ empty_versions = printf '$(1)%s {};\n' $(2)
 $(OBJ)/libibverbs.map: $(FRONT)/libibverbs.map | engine
 	@{ cat $<; $(call empty_versions,IBVERBS_PRIVATE_,{25..99}); } >$@
 
-$(LIBS)/libibverbs.so.1: $(wildcard $(FRONT)/*.c) $(OBJ)/libibverbs.map $(FRONT_HEADERS)
+$(LIBS)/libibverbs.so.1: $(wildcard $(FRONT)/*.c $(FRONT)/sysfs/*.[ch]) $(OBJ)/libibverbs.map $(FRONT_HEADERS)
 	$(FRONT_CC) -ldl -pthread
+
+$(LIBS)/print-sysfs: $(FRONT)/sysfs/print/main.c $(LIBS)/libibverbs.so.1 $(FRONT_HEADERS)
+	$(NATIVE_CC) -Wl,-rpath,'$$ORIGIN' -o $@ $(filter %.c %.so.1,$^)
 
 $(LIBS)/librdmacm.so.1: $(wildcard $(FRONT)/rdmacm/*.[ch]) $(FRONT)/rdmacm/librdmacm.map \
 		$(LIBS)/libibverbs.so.1 $(FRONT_HEADERS)

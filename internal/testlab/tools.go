@@ -38,6 +38,8 @@ var debianPackages = map[string]string{
 	"ib_send_lat":  "perftest",
 	"ib_write_bw":  "perftest",
 	"ib_write_lat": "perftest",
+	"ibstat":       "infiniband-diags",
+	"ibstatus":     "infiniband-diags",
 	"tshark":       "tshark",
 	"ucx_perftest": "ucx-utils",
 }

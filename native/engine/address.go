@@ -28,7 +28,7 @@ func (d *ibvDevice) addressOf(attr *C.struct_ibv_ah_attr) (device.Address, error
 		err = fmt.Errorf("GID index %d is empty, as its address has left the interface", attr.grh.sgid_index)
 	}
 	remote := d.Scoped(netip.AddrFrom16(attr.grh.dgid))
-	return device.Address{Local: local, Remote: remote, TrafficClass: uint8(attr.grh.traffic_class)},
+	return device.Address{Local: d.Source(local, remote), Remote: remote, TrafficClass: uint8(attr.grh.traffic_class)},
 		errors.Join(err, checkPort(attr.port_num))
 }
 
@@ -36,7 +36,7 @@ func (d *ibvDevice) addressOf(attr *C.struct_ibv_ah_attr) (device.Address, error
 func (d *ibvDevice) describe(attr *C.struct_ibv_ah_attr, a device.Address) bool {
 	attr.is_global, attr.port_num = 1, onlyPort
 	attr.grh.dgid, attr.grh.traffic_class = a.Remote.As16(), C.uint8_t(a.TrafficClass)
-	if given, _ := d.GID(int(attr.grh.sgid_index)); given == d.Scoped(a.Local) {
+	if given, _ := d.GID(int(attr.grh.sgid_index)); d.Source(given, a.Remote) == d.Scoped(a.Local) {
 		return true
 	}
 	index, ok := d.IndexOf(a.Local)

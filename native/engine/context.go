@@ -42,6 +42,7 @@ func verbenaOpenDevice(d *C.struct_ibv_device, out **C.struct_verbs_context) C.i
 	*out = newHandle[C.struct_verbs_context](ctx)
 	ctx.c = &(*out).context
 	ctx.c.device, ctx.c.cmd_fd, ctx.c.async_fd, ctx.c.num_comp_vectors = d, -1, events.fd(), 1
+	ctx.watchPort()
 	return 0
 }
 
@@ -51,6 +52,7 @@ func verbenaCloseDevice(c *C.struct_ibv_context) C.int {
 	for object := range ctx.exposed.Range {
 		ctx.withdraw(object.(io.Closer))
 	}
+	ctx.unwatchPort()
 	ctx.events.close()
 	freeHandle(extendedOf(c))
 	return 0
@@ -74,7 +76,7 @@ type eventSource struct {
 
 type asyncEvent struct {
 	kind   device.Event
-	source *eventSource
+	source *eventSource // nil for the port
 }
 
 func (s *eventSource) raise(kind device.Event) { s.context.events.push(asyncEvent{kind, s}) }
@@ -88,14 +90,21 @@ func (s *eventSource) retire() C.int {
 //export verbenaTakeAsyncEvent
 func verbenaTakeAsyncEvent(c *C.struct_ibv_context, out *C.struct_ibv_async_event) C.int {
 	return contextOf(c).events.take(func(e asyncEvent) {
-		e.source.taken.add(1)
 		out.event_type = uint32(e.kind)
+		if e.source == nil {
+			*(*C.int)(unsafe.Pointer(&out.element)) = onlyPort
+			return
+		}
+		e.source.taken.add(1)
 		*(*unsafe.Pointer)(unsafe.Pointer(&out.element)) = e.source.element
 	})
 }
 
 //export verbenaAckAsyncEvent
 func verbenaAckAsyncEvent(event *C.struct_ibv_async_event) C.int {
+	if isPortEvent(event.event_type) {
+		return 0
+	}
 	element := *(*unsafe.Pointer)(unsafe.Pointer(&event.element))
 	if event.event_type == C.IBV_EVENT_SRQ_LIMIT_REACHED {
 		srqOf((*C.struct_ibv_srq)(element)).events.taken.add(-1)

@@ -8,14 +8,13 @@ import "C"
 import (
 	"fmt"
 	"net/netip"
+	"os"
 	"sync"
 	"syscall"
 	"unsafe"
 
 	"github.com/verbena-rdma/verbena/native/netdev"
 )
-
-const sysfsFolder = "/sys/class/infiniband/"
 
 // An ibvDevice is a network interface, shown as an RDMA device with one port. It lasts as
 // long as the process.
@@ -27,12 +26,13 @@ type ibvDevice struct {
 var (
 	devicesMu sync.Mutex
 	netdevs   netdev.Set
+	choice    = netdev.ParseChoice(os.Getenv(netdev.ChoiceVariable))
 	devices   = make(map[*netdev.Device]*ibvDevice)
 )
 
 func deviceOf(c *C.struct_ibv_device) *ibvDevice { return objectOf[ibvDevice](c) }
 
-// listDevices looks at the interfaces afresh. Loopback comes last.
+// listDevices looks at the interfaces afresh, and returns the devices that the program is to see.
 func listDevices() ([]*ibvDevice, error) {
 	devicesMu.Lock()
 	defer devicesMu.Unlock()
@@ -44,12 +44,13 @@ func listDevices() ([]*ibvDevice, error) {
 		return nil, err
 	}
 	var list []*ibvDevice
-	for _, n := range netdevs.Update(interfaces) {
+	for _, n := range choice.Among(netdevs.Update(interfaces)) {
 		if devices[n] == nil {
 			devices[n] = newDevice(n)
 		}
 		list = append(list, devices[n])
 	}
+	raisePortEvents()
 	return list, nil
 }
 
@@ -59,12 +60,14 @@ func newDevice(n *netdev.Device) *ibvDevice {
 	d.c.node_type, d.c.transport_type = C.IBV_NODE_CA, C.IBV_TRANSPORT_IB
 	setText(d.c.name[:], n.Name)
 	setText(d.c.dev_name[:], n.Name)
-	setText(d.c.dev_path[:], "/sys/class/infiniband_verbs/"+n.Name)
-	setText(d.c.ibdev_path[:], sysfsFolder+n.Name)
+	setText(d.c.dev_path[:], netdev.VerbsClass+n.Name)
+	setText(d.c.ibdev_path[:], netdev.DeviceClass+n.Name)
 	return d
 }
 
 // deviceWith returns the device that has a local address, and the address's index in its GID table.
+// If none has a loopback address the first carries it, as in Linux's cma_bind_loopback: programs
+// look for a connection's device among those that they have listed.
 func deviceWith(local netip.Addr) (*ibvDevice, int, error) {
 	list, err := listDevices()
 	if err != nil {
@@ -75,7 +78,10 @@ func deviceWith(local netip.Addr) (*ibvDevice, int, error) {
 			return d, index, nil
 		}
 	}
-	return nil, 0, fmt.Errorf("no interface that is up has the address %v%.0w", local, syscall.ENODEV)
+	if local.IsLoopback() && len(list) > 0 {
+		return list[0], list[0].CarryLoopback(local), nil
+	}
+	return nil, 0, fmt.Errorf("no device has the address %v: its interface is down, or verbena run -d left it out%.0w", local, syscall.ENODEV)
 }
 
 //export verbenaListDevices

@@ -116,7 +116,8 @@ func faultIn(addr, length uintptr, writable bool) error {
 	}
 	offset := addr % uintptr(os.Getpagesize())
 	if _, _, errno := unix.Syscall(call, addr-offset, length+offset, argument); errno != 0 {
-		return fmt.Errorf("%w: the %d bytes at %#x are not all %s", unix.EFAULT, length, addr, need)
+		return fmt.Errorf("%w: the %d bytes at %#x are not all %s; if they are a GPU's, copy through host memory, "+
+			"as this device has no GPUDirect", unix.EFAULT, length, addr, need)
 	}
 	return nil
 }

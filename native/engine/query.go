@@ -49,7 +49,7 @@ func verbenaQueryDevice(c *C.struct_ibv_context, attr *C.struct_ibv_device_attr)
 		max_qp_rd_atom: device.MaxRdAtomic, max_qp_init_rd_atom: device.MaxRdAtomic, max_res_rd_atom: device.MaxRdAtomic * roceudp.MaxQueuePairs,
 		max_pkeys: 1, phys_port_cnt: 1, local_ca_ack_delay: 15,
 	}
-	setText(attr.fw_ver[:], "0.0.0")
+	setText(attr.fw_ver[:], netdev.FirmwareVersion)
 	return 0
 }
 
@@ -58,21 +58,19 @@ func verbenaQueryPort(c *C.struct_ibv_context, port C.uint8_t, attr *C.struct_ib
 	if err := checkPort(port); err != nil {
 		return fail("ibv_query_port", err)
 	}
-	const (
-		physicalDisabled, physicalLinkUp = 3, 5
-		oneLane, laneOf10Gbps            = 1, 4 // nominal: the speed is the processor's
-	)
+	const physicalDisabled, physicalLinkUp = 3, 5
 	if _, err := listDevices(); err != nil { // the link may have changed
 		debugf("ibv_query_port: giving the last known state: %v", err)
 	}
-	state := deviceOf(c.device).Port()
+	d := deviceOf(c.device)
+	state, rate := d.Port(), d.Rate(netdev.Machine)
 	*attr = C.struct_ibv_port_attr{
 		state: C.IBV_PORT_DOWN, phys_state: physicalDisabled,
 		max_mtu: C.IBV_MTU_4096, active_mtu: mtuCode(state.MTU),
 		gid_tbl_len: C.int(len(state.GIDs)), pkey_tbl_len: 1,
-		port_cap_flags: C.IBV_PORT_CM_SUP | C.IBV_PORT_IP_BASED_GIDS,
+		port_cap_flags: netdev.PortCapabilities,
 		max_msg_sz:     rc.MaxTransfer,
-		max_vl_num:     1, active_width: oneLane, active_speed: laneOf10Gbps,
+		max_vl_num:     1, active_width: C.uint8_t(rate.Width), active_speed: C.uint8_t(rate.Speed),
 		link_layer: C.IBV_LINK_LAYER_ETHERNET, flags: C.IBV_QPF_GRH_REQUIRED,
 	}
 	if state.Active {

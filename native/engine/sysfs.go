@@ -4,40 +4,20 @@ package main
 
 import "C"
 
-import (
-	"strings"
+import "github.com/verbena-rdma/verbena/native/netdev"
 
-	"golang.org/x/sys/unix"
-)
-
-// verbenaOpenAttribute opens a file under /sys/class/infiniband, as a copy in memory.
+// verbenaDescribeSysfs gives [netdev.Sysfs] as it is now, for the caller to free.
 //
-//export verbenaOpenAttribute
-func verbenaOpenAttribute(path *C.char, out *C.int) C.int {
-	name, file, _ := strings.Cut(strings.TrimPrefix(C.GoString(path), sysfsFolder), "/")
-	text, ok := attribute(name, file)
-	if !ok {
-		return C.int(unix.ENOENT)
-	}
-	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
+//export verbenaDescribeSysfs
+func verbenaDescribeSysfs(out **C.char) C.int {
+	list, err := listDevices()
 	if err != nil {
-		return fail("open", err)
+		return fail("sysfs", err)
 	}
-	if _, err := unix.Pwrite(fd, []byte(text+"\n"), 0); err != nil {
-		_ = unix.Close(fd)
-		return fail("open", err)
+	listed := make([]*netdev.Device, len(list))
+	for i, d := range list {
+		listed[i] = d.Device
 	}
-	*out = C.int(fd)
+	*out = C.CString(netdev.Sysfs(listed, netdev.Machine))
 	return 0
-}
-
-func attribute(deviceName, file string) (text string, ok bool) {
-	devicesMu.Lock()
-	defer devicesMu.Unlock()
-	for d := range devices {
-		if d.Name == deviceName {
-			return d.Attribute(file)
-		}
-	}
-	return "", false
 }

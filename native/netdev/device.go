@@ -13,6 +13,10 @@ const (
 	NamePrefix = "verbena_"
 	// VendorID is rxe's, which is no maker's. Programs then try no maker's extensions.
 	VendorID = 0xffffff
+	// FirmwareVersion is rxe's too.
+	FirmwareVersion = "0.0.0"
+	// PortCapabilities are IBV_PORT_CM_SUP and IBV_PORT_IP_BASED_GIDS.
+	PortCapabilities = 1<<16 | 1<<26
 )
 
 // A Device is an interface as an adapter with one port.
@@ -22,7 +26,10 @@ type Device struct {
 	Index     int // the interface's
 	GUID      [8]byte
 
-	port atomic.Pointer[Port]
+	isLoopback bool // it hears only this machine
+	port       atomic.Pointer[Port]
+	// loopback4 and loopback6 are set by [Device.CarryLoopback].
+	loopback4, loopback6 atomic.Bool
 }
 
 // A Port is a device's state at the last update.
@@ -60,6 +67,7 @@ func (s *Set) Update(interfaces []Interface) []*Device {
 		d := s.devices[key]
 		if d == nil {
 			d = &Device{Name: NamePrefix + i.Name, Interface: i.Name, Index: i.Index, GUID: i.guid()}
+			d.isLoopback = i.Flags&net.FlagLoopback != 0 && !i.global
 			if i.global {
 				d.Name, d.GUID[1] = d.Name+"_global", d.GUID[1]^1
 			}
@@ -144,9 +152,9 @@ func (d *Device) Scoped(gid netip.Addr) netip.Addr {
 	return gid
 }
 
-// Addrs returns the table's addresses, each once and ready to bind to.
+// Addrs returns the table's addresses and the loopback ones that d carries, each once and ready to bind to.
 func (d *Device) Addrs() (addrs []netip.Addr) {
-	for _, gid := range d.Port().GIDs {
+	for _, gid := range slices.Concat(d.Port().GIDs, d.carried()) {
 		if gid = d.Scoped(gid); gid.IsValid() && !slices.Contains(addrs, gid) {
 			addrs = append(addrs, gid)
 		}

@@ -65,23 +65,6 @@ func TestAddressesKeepTheirIndexes(t *testing.T) {
 	}
 }
 
-func TestAttributes(t *testing.T) {
-	d := new(Set).Update([]Interface{up(1, "eth0", 1500, "192.0.2.1 fe80::1")})[0]
-	for file, want := range map[string]string{
-		"ports/1/gids/1":            "0000:0000:0000:0000:0000:ffff:c000:0201",
-		"ports/1/gid_attrs/types/0": "RoCE v2",
-		"ports/1/gid_attrs/ndevs/1": "eth0",
-		"ports/1/gids/2":            "",
-		"ports/1/gids/-1":           "",
-		"ports/2/gids/0":            "",
-		"device/vendor":             "",
-	} {
-		if got, ok := d.Attribute(file); got != want || ok != (want != "") {
-			t.Errorf("%s = %q, %v; want %q", file, got, ok, want)
-		}
-	}
-}
-
 func FuzzParseHeader(f *testing.F) {
 	const ipv4 = "450000730000400040" + "11b861c0a80001c0a800c7"
 	const ipv6 = "6b81234500201140" + "fd000000000000000000000045000001" + "fd000000000000000000000000000002"

@@ -88,10 +88,10 @@ func join(parts ...string) string {
 
 // Exec replaces this process with the command, whose signals and exit status
 // therefore need no passing on. It returns only if that fails.
-func (l Libraries) Exec(command []string) error {
+func (l Libraries) Exec(command, env []string) error {
 	path, err := exec.LookPath(command[0])
 	if err == nil || errors.Is(err, exec.ErrDot) { // the user's PATH means what it does to a shell
-		err = syscall.Exec(path, command, l.Environ(os.Environ()))
+		err = syscall.Exec(path, command, l.Environ(env))
 	}
 	if lookup, ok := errors.AsType[*exec.Error](err); ok {
 		err = lookup.Err
