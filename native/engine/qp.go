@@ -92,8 +92,13 @@ func newQueuePair(pd *protectionDomain, init *C.struct_ibv_qp_init_attr) (qp *qu
 // granted rounds up as cards do, since programs send a few bytes inline, or
 // post one segment, without having asked.
 func granted(init *C.struct_ibv_qp_init_attr) C.struct_ibv_qp_cap {
-	const leastInline = 64
+	// NCCL asks for the 64 bytes of one FIFO entry, and posts up to eight entries inline
+	// (ncclIbPostFifo). A datagram gets no more room, since it must also fit the MTU.
+	const leastInline, leastInlineIfAsked = 64, 512
 	caps := init.cap
+	if caps.max_inline_data > 0 && init.qp_type == C.IBV_QPT_RC {
+		caps.max_inline_data = max(caps.max_inline_data, leastInlineIfAsked)
+	}
 	caps.max_inline_data = max(caps.max_inline_data, leastInline)
 	caps.max_send_sge, caps.max_recv_sge = max(caps.max_send_sge, 1), max(caps.max_recv_sge, 1)
 	if init.srq != nil {
