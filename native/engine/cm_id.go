@@ -19,6 +19,7 @@ struct verbena_cm_id {
 import "C"
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"sync"
@@ -121,10 +122,16 @@ func newID(channel *C.struct_rdma_event_channel) (*cmID, error) {
 	return id, nil
 }
 
+var portSpaceNames = map[C.int]string{C.RDMA_PS_UDP: "RDMA_PS_UDP", C.RDMA_PS_IB: "RDMA_PS_IB", C.RDMA_PS_IPOIB: "RDMA_PS_IPOIB"}
+
 //export verbenaCreateID
 func verbenaCreateID(channel *C.struct_rdma_event_channel, space, qpType C.int, out **C.struct_rdma_cm_id) C.int {
 	if space != C.RDMA_PS_TCP || qpType != C.IBV_QPT_RC {
-		return fail("rdma_create_id", unsupported("port space %#x with queue pair type %d (only RDMA_PS_TCP with RC)", space, qpType))
+		name := cmp.Or(portSpaceNames[space], fmt.Sprintf("port space %#x", space))
+		if space == C.RDMA_PS_TCP {
+			name = fmt.Sprintf("queue pair type %d", qpType)
+		}
+		return fail("rdma_create_id", unsupported("%s (only RDMA_PS_TCP with RC)", name))
 	}
 	id, err := newID(channel)
 	if err != nil {

@@ -30,7 +30,11 @@ func fail(verb string, err error) C.int {
 	if debugging {
 		debugf("%s: %v", verb, err)
 	}
-	return C.int(errnoOf(err))
+	errno := errnoOf(err)
+	if errno == syscall.EOPNOTSUPP {
+		noteLacking(verb, err)
+	}
+	return C.int(errno)
 }
 
 func errnoOf(err error) syscall.Errno {

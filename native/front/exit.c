@@ -3,6 +3,8 @@
  * card or the kernel would have sent. It can end anywhere, even in a signal handler
  * that interrupted malloc, so a thread that is kept for the purpose sends them.
  */
+#undef NDEBUG /* which would hide __assert_fail */
+#include <assert.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
@@ -52,9 +54,29 @@ __attribute__((destructor)) static void finish(void)
 	sem_post(&settled); /* for any other thread that is leaving */
 }
 
+static void report_failure(int status, void *unused)
+{
+	(void)unused;
+	if (status & 0xff)
+		report_lacking();
+}
+
+static __typeof__(abort) *next_abort(void)
+{
+	return NEXT(abort);
+}
+
+/* A destructor is not told the status. And dlsym is not safe in a signal handler, where abort may be called. */
+__attribute__((constructor)) static void watch_status(void)
+{
+	on_exit(report_failure, NULL);
+	next_abort();
+}
+
 /* These run no destructors, and are how a forked child usually ends. */
 void _exit(int status)
 {
+	report_failure(status, NULL);
 	finish();
 	for (;;)
 		syscall(SYS_exit_group, status);
@@ -63,4 +85,19 @@ void _exit(int status)
 void _Exit(int status)
 {
 	_exit(status);
+}
+
+/* An exception that nothing catches ends in this, and a failed assert in the next. */
+void abort(void)
+{
+	report_lacking();
+	next_abort()();
+	__builtin_unreachable();
+}
+
+void __assert_fail(const char *assertion, const char *file, unsigned int line, const char *function)
+{
+	report_lacking();
+	NEXT(__assert_fail)(assertion, file, line, function);
+	__builtin_unreachable();
 }

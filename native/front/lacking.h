@@ -9,7 +9,10 @@
 #include <errno.h>
 #include <stddef.h>
 
-/* Says under VERBENA_DEBUG that a verb is missing. Sets errno to EOPNOTSUPP and returns it. */
+/*
+ * Says that a verb is missing: at once under VERBENA_DEBUG, and otherwise if the
+ * process ends in failure. Sets errno to EOPNOTSUPP and returns it.
+ */
 int verbena_lacks(const char *verb);
 
 #define LACKING(type, name, result)             \
@@ -23,7 +26,14 @@ int verbena_lacks(const char *verb);
 #define GIVES_NULL(name) LACKING(void *, name, NULL)
 #define GIVES_ERRNO(name) LACKING(int, name, EOPNOTSUPP)
 #define GIVES_MINUS_ONE(name) LACKING(int, name, -1)
-#define GIVES_ZERO(name) LACKING(int, name, 0)
 #define GIVES_NOTHING(name) LACKING(void, name, )
+
+/* For a question, to which zero is an answer and no failure. */
+#define GIVES_ZERO(name)                         \
+	int lacking_##name(void) __asm__(#name); \
+	int lacking_##name(void)                 \
+	{                                        \
+		return 0;                        \
+	}
 
 #endif

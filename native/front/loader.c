@@ -9,7 +9,6 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -48,6 +47,7 @@ static void *start_go(const char *path)
 		return NULL;
 	prepare_exit(dlsym(library, "verbenaExit"));
 	await_start();
+	((__typeof__(verbenaOnLacking) *)dlsym(library, "verbenaOnLacking"))(note_lacking);
 	keep_go_faults(library);
 
 	sigaction(SIGPIPE, &broken_pipe, NULL);
@@ -113,13 +113,4 @@ void *verbena_enter_engine(void **cache, const char *name)
 		errno = verbena_leave_engine(ELIBACC);
 	__atomic_store_n(cache, function, __ATOMIC_RELEASE);
 	return function;
-}
-
-int verbena_lacks(const char *verb)
-{
-	const char *debug = getenv("VERBENA_DEBUG");
-
-	if (debug && *debug && strcmp(debug, "0") != 0)
-		fprintf(stderr, "verbena: %s: not supported\n", verb);
-	return errno = EOPNOTSUPP;
 }

@@ -23,6 +23,15 @@ void keep_go_faults(void *engine);
 /* Has engine_exit called when the process ends. */
 void prepare_exit(void *engine_exit);
 
+/* Keeps a line about a call that failed for want of a feature, for report_lacking. */
+void note_lacking(const char *line);
+
+/* Prints those lines, once. The process is ending in failure, perhaps in a signal handler. */
+void report_lacking(void);
+
+/* Prints under VERBENA_DEBUG why a verb fails. Sets errno to err and returns it. */
+int refuse(const char *verb, const char *reason, int err);
+
 /* Fill in the calls that verbs.h makes through a context, not through a symbol. */
 void add_data_path(struct verbs_context *context);
 void add_lacking(struct verbs_context *context);
