@@ -11,7 +11,7 @@ import (
 
 // rdma-core's own tests skip what a device lacks, so enough of them must also have run.
 func TestRunRDMACoreTests(t *testing.T) {
-	const suite, leastPassed = "/usr/share/doc/rdma-core/tests", 53
+	const suite, leastPassed = "/usr/share/doc/rdma-core/tests", 72
 	if _, err := os.Stat(suite + "/run_tests.py"); err != nil {
 		t.Fatalf("%v: run apt-get install python3-pyverbs, and let dpkg install /usr/share/doc", err)
 	}

@@ -2,7 +2,16 @@
 
 package main
 
-// #include <infiniband/verbs.h>
+/*
+#include <infiniband/verbs.h>
+
+// An ibv_cq, which is how an ibv_cq_ex begins, with room for the front to extend it.
+struct verbena_cq {
+	struct ibv_cq_ex ex;
+	pthread_mutex_t polling; // held from ibv_start_poll to ibv_end_poll
+	struct ibv_wc current;
+};
+*/
 import "C"
 
 import (
@@ -23,7 +32,9 @@ type completionQueue struct {
 	users   atomic.Int32
 }
 
-func cqOf(c *C.struct_ibv_cq) *completionQueue { return objectOf[completionQueue](c) }
+func cqOf(c *C.struct_ibv_cq) *completionQueue {
+	return objectOf[completionQueue]((*C.struct_verbena_cq)(unsafe.Pointer(c)))
+}
 
 func checkCQSize(size C.int) error {
 	if size < 1 || size > maxCompletions {
@@ -45,7 +56,7 @@ func verbenaCreateCQ(c *C.struct_ibv_context, size C.int, channel *C.struct_ibv_
 	}
 	cq := new(completionQueue)
 	cq.inner = device.NewCQ(cq.raise)
-	cq.c = newHandle[C.struct_ibv_cq](cq)
+	cq.c = (*C.struct_ibv_cq)(unsafe.Pointer(newHandle[C.struct_verbena_cq](cq)))
 	cq.c.context, cq.c.channel, cq.c.cqe = c, channel, size
 	if channel != nil {
 		cq.channel = channelOf(channel)

@@ -57,6 +57,8 @@ func segmentsOf(list *C.struct_ibv_sge, count C.int) ([]provider.Segment, error)
 //export verbenaPostSend
 func verbenaPostSend(c *C.struct_ibv_qp, chain *C.struct_ibv_send_wr, bad **C.struct_ibv_send_wr) C.int {
 	qp := qpOf(c)
+	qp.sends.mu.Lock()
+	defer qp.sends.mu.Unlock()
 	rest, err := qp.postSend(chain, c.qp_type == C.IBV_QPT_UD)
 	if err != nil {
 		*bad = rest
@@ -64,11 +66,45 @@ func verbenaPostSend(c *C.struct_ibv_qp, chain *C.struct_ibv_send_wr, bad **C.st
 	return fail("ibv_post_send", err)
 }
 
-// postSend returns, with an error, the first request that was not posted.
+// ibv_wr_post(3) has a batch posted whole or not at all. The front has checked each request's sizes.
+//
+//export verbenaPostBatch
+func verbenaPostBatch(c *C.struct_ibv_qp, chain *C.struct_ibv_send_wr) C.int {
+	qp, datagrams := qpOf(c), c.qp_type == C.IBV_QPT_UD
+	qp.sends.mu.Lock()
+	defer qp.sends.mu.Unlock()
+	var err error
+	if chain.next != nil {
+		err = qp.checkBatch(chain, datagrams)
+	}
+	if err == nil {
+		_, err = qp.postSend(chain, datagrams)
+	}
+	return fail("ibv_wr_complete", err)
+}
+
+// checkBatch returns what would stop postSend part of the way. Under sends.mu, the queue's room only grows.
+func (qp *queuePair) checkBatch(wr *C.struct_ibv_send_wr, datagrams bool) error {
+	count := 0
+	for ; wr != nil; wr = wr.next {
+		err := qp.translate(new(provider.SendRequest), wr)
+		if err == nil && datagrams {
+			err = destinationOf(wr).Check()
+		}
+		if err != nil {
+			return err
+		}
+		count++
+	}
+	if !datagrams && count > qp.inner.SendRoom() {
+		return provider.ErrQueueFull
+	}
+	return nil
+}
+
+// postSend returns, with an error, the first request that was not posted. sends.mu is held.
 func (qp *queuePair) postSend(wr *C.struct_ibv_send_wr, datagrams bool) (*C.struct_ibv_send_wr, error) {
 	l := &qp.sends
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	var malformed error
 	for wr != nil && malformed == nil {
 		first := wr
@@ -138,6 +174,11 @@ func (qp *queuePair) translate(r *provider.SendRequest, wr *C.struct_ibv_send_wr
 
 //export verbenaPostRecv
 func verbenaPostRecv(c *C.struct_ibv_qp, chain *C.struct_ibv_recv_wr, bad **C.struct_ibv_recv_wr) C.int {
+	// The InfiniBand specification's C10-97.2.1, as rxe_post_recv cites it.
+	if c.state == C.IBV_QPS_RESET {
+		*bad = chain
+		return fail("ibv_post_recv", invalid("the queue pair is not ready to receive; move it to INIT"))
+	}
 	qp := qpOf(c)
 	return fail("ibv_post_recv", qp.receives.post(qp.inner, chain, bad))
 }

@@ -5,6 +5,12 @@ package main
 /*
 #include <infiniband/verbs.h>
 
+// An ibv_qp, with room for the front to extend it.
+struct verbena_qp {
+	struct ibv_qp_ex ex;
+	struct verbena_batch *batch; // NULL without ibv_wr_*
+};
+
 // Numbers the program's threads from 1, in the order that they first ask.
 static inline int thread_number(void)
 {
@@ -41,7 +47,9 @@ type queuePair struct {
 	path C.struct_ibv_ah_attr // as the program gave it, with the fields that have no effect
 }
 
-func qpOf(c *C.struct_ibv_qp) *queuePair { return objectOf[queuePair](c) }
+func qpOf(c *C.struct_ibv_qp) *queuePair {
+	return objectOf[queuePair]((*C.struct_verbena_qp)(unsafe.Pointer(c)))
+}
 
 //export verbenaCreateQP
 func verbenaCreateQP(pd *C.struct_ibv_pd, init *C.struct_ibv_qp_init_attr, out **C.struct_ibv_qp) C.int {
@@ -49,7 +57,7 @@ func verbenaCreateQP(pd *C.struct_ibv_pd, init *C.struct_ibv_qp_init_attr, out *
 	if err != nil {
 		return fail("ibv_create_qp", err)
 	}
-	c := newHandle[C.struct_ibv_qp](qp)
+	c := &newHandle[C.struct_verbena_qp](qp).ex.qp_base
 	c.context, c.pd, c.send_cq, c.recv_cq, c.srq = pd.context, pd, init.send_cq, init.recv_cq, init.srq
 	c.qp_num, c.qp_type, c.state = C.uint32_t(qp.inner.Number()), init.qp_type, C.IBV_QPS_RESET
 	copyWord(&c.qp_context, &init.qp_context)

@@ -53,6 +53,7 @@ void add_data_path(struct verbs_context *extended)
 	ops->post_srq_recv = post_srq_recv;
 	ops->poll_cq = poll_cq;
 	ops->req_notify_cq = req_notify_cq;
+	extended->create_cq_ex = create_cq_ex;
 }
 
 int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)

@@ -9,7 +9,6 @@ GIVES_ERRNO(ibv_set_ece)
 GIVES_ERRNO(ibv_resolve_eth_l2_from_gid)
 GIVES_MINUS_ONE(ibv_rereg_mr) /* IBV_REREG_MR_ERR_INPUT: the region is as it was */
 GIVES_ZERO(ibv_query_qp_data_in_order) /* no promise */
-GIVES_NULL(ibv_qp_to_qp_ex)
 
 /* Memory that is not the process's own. */
 GIVES_NULL(ibv_reg_dmabuf_mr)
@@ -46,7 +45,7 @@ GIVES_ERRNO(ibv_inc_err_comp_cntr)
  */
 #define NULL_SLOTS(X)                                                                                \
 	X(alloc_dm) X(alloc_null_mr) X(alloc_parent_domain) X(alloc_td) X(create_counters)           \
-	X(create_cq_ex) X(create_flow_action_esp) X(create_rwq_ind_table) X(create_srq_ex) X(create_wq) \
+	X(create_flow_action_esp) X(create_rwq_ind_table) X(create_srq_ex) X(create_wq) \
 	X(open_qp) X(open_xrcd)
 #define ERRNO_SLOTS(X) X(advise_mr) X(get_srq_num) X(modify_cq) X(modify_qp_rate_limit) X(post_srq_ops) X(query_rt_values)
 
@@ -74,4 +73,6 @@ void add_lacking(struct verbs_context *extended)
 	ERRNO_SLOTS(FILL)
 	extended->ibv_create_flow = (void *)slot_create_flow;
 	extended->context.ops.alloc_mw = (void *)slot_alloc_mw;
+	/* No kernel takes commands, but a program must be able to dup this before ibv_import_device can refuse it. */
+	extended->context.cmd_fd = extended->context.async_fd;
 }

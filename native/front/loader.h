@@ -36,6 +36,10 @@ int refuse(const char *verb, const char *reason, int err);
 void add_data_path(struct verbs_context *context);
 void add_lacking(struct verbs_context *context);
 struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
+struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *init);
+
+/* Creates a queue pair that has ibv_wr_*. Its batch is one allocation, to be freed with it. */
+struct ibv_qp *create_qp_with_builders(struct ibv_qp_init_attr_ex *init);
 
 #pragma GCC visibility pop
 

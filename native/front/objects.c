@@ -1,4 +1,6 @@
 /* Making, changing and destroying what a program owns on a device. */
+#include <stdlib.h>
+
 #include "front.h"
 #include "loader.h"
 
@@ -97,13 +99,15 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
 /* The extended structure begins with the plain one. */
 struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
 {
-	uint32_t extras = init->comp_mask & ~IBV_QP_INIT_ATTR_PD;
+	uint32_t extras = init->comp_mask & ~(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
 
 	(void)context;
 	if (extras && (extras != IBV_QP_INIT_ATTR_CREATE_FLAGS || init->create_flags))
-		verbena_lacks("ibv_create_qp_ex with extended attributes");
+		verbena_lacks("ibv_create_qp_ex with creation flags, XRC, TSO or RSS");
 	else if (!(init->comp_mask & IBV_QP_INIT_ATTR_PD))
-		errno = EINVAL;
+		refuse("ibv_create_qp_ex", "a queue pair needs a protection domain", EINVAL);
+	else if (init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+		return create_qp_with_builders(init);
 	else
 		return ibv_create_qp(init->pd, (struct ibv_qp_init_attr *)init);
 	return NULL;
@@ -124,7 +128,12 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, struct i
 
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
-	return as_errno(ENGINE_SETTLE(verbenaDestroyQP, qp));
+	struct verbena_batch *batch = ((struct verbena_qp *)qp)->batch;
+	int err = ENGINE_SETTLE(verbenaDestroyQP, qp);
+
+	if (!err)
+		free(batch);
+	return as_errno(err);
 }
 
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init)

@@ -99,6 +99,16 @@ func (c *rcService) post(requests []provider.SendRequest) (int, error) {
 	return len(requests), nil
 }
 
+// SendRoom returns how many more requests an RC queue pair's send queue takes.
+func (qp *QP) SendRoom() int {
+	c := qp.rc.Load()
+	defer c.Lock().Unlock()
+	if c.conn == nil || c.err != nil {
+		return qp.cfg.SendDepth
+	}
+	return qp.cfg.SendDepth - c.conn.Outstanding()
+}
+
 // receivesPosted leaves the transmitting to the next poll, or to a send that can take the news along.
 func (c *rcService) receivesPosted(n int) {
 	if c.posted.Add(uint32(n)); c.watched.Load() && c.watched.Swap(false) {

@@ -31,6 +31,17 @@ type Destination struct {
 	QP, QKey uint32
 }
 
+// Check returns why no datagram can be posted to d, if none can.
+func (d Destination) Check() error {
+	switch {
+	case d.AH == nil:
+		return invalid("a datagram needs an address handle")
+	case d.AH.Remote.IsMulticast():
+		return fmt.Errorf("%w: the soft device has no multicast", provider.ErrUnsupported)
+	}
+	return nil
+}
+
 // A udService is a UD queue pair. Datagrams may come through several shards at once, so it
 // has a lock of its own.
 type udService struct {
@@ -111,12 +122,10 @@ func (qp *QP) PostSendTo(to Destination, requests []provider.SendRequest) (n int
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
 	u := qp.service.(*udService)
-	switch {
-	case to.AH == nil:
-		return 0, invalid("a datagram needs an address handle")
-	case to.AH.Remote.IsMulticast():
-		return 0, fmt.Errorf("%w: the soft device has no multicast", provider.ErrUnsupported)
-	case qp.closed, qp.attr.State != RTS && !u.failed():
+	if err := to.Check(); err != nil {
+		return 0, err
+	}
+	if qp.closed || qp.attr.State != RTS && !u.failed() {
 		return 0, errNotReady
 	}
 	for ; n < len(requests); n++ {

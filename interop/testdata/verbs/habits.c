@@ -24,7 +24,7 @@ static void lacking(void)
 
 	CHECK(!ibv_create_qp(pd, &unreliable) && errno == EOPNOTSUPP);
 	CHECK(!ibv_alloc_mw(pd, IBV_MW_TYPE_1) && errno == EOPNOTSUPP);
-	CHECK(!ibv_create_cq_ex(context, &(struct ibv_cq_init_attr_ex){ .cqe = 1 }) && errno == EOPNOTSUPP);
+	CHECK(!ibv_create_cq_ex(context, &(struct ibv_cq_init_attr_ex){ .cqe = 1, .wc_flags = IBV_WC_EX_WITH_CVLAN }) && errno == EOPNOTSUPP);
 	CHECK(!ibv_reg_dmabuf_mr(pd, 0, 0, 0, -1, 0) && errno == EOPNOTSUPP);
 	CHECK(!ibv_reg_mr(pd, e.memory, SIZE, IBV_ACCESS_ON_DEMAND) && errno == EOPNOTSUPP);
 	CHECK(ibv_attach_mcast(e.qp, &here.grh.dgid, 0) == EOPNOTSUPP);

@@ -8,13 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define CHECK(condition)                                                                             \
-	do {                                                                                         \
-		if (!(condition)) {                                                                  \
-			fprintf(stderr, "%s:%d: not so: %s (errno %d)\n", __func__, __LINE__, #condition, errno); \
-			exit(1);                                                                     \
-		}                                                                                    \
-	} while (0)
+#include "check.h"
 
 /* In main, runs the function if the argument names it. */
 #define NAMED(name)                                    \
@@ -55,6 +49,14 @@ static void *map(int protection)
 	return mmap(NULL, SIZE, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
+static void initialize(struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = RIGHTS, .qkey = QKEY };
+	int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+
+	CHECK(ibv_modify_qp(qp, &attr, mask | (qp->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS)) == 0);
+}
+
 static struct end new_end(enum ibv_qp_type type, struct ibv_srq *srq)
 {
 	struct end e = { .channel = ibv_create_comp_channel(context), .memory = map(PROT_READ | PROT_WRITE) };
@@ -66,9 +68,7 @@ static struct end new_end(enum ibv_qp_type type, struct ibv_srq *srq)
 		.cap = { DEPTH, DEPTH, 2, 2, 32 },
 	};
 	CHECK((e.qp = ibv_create_qp(pd, &init)));
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = RIGHTS, .qkey = QKEY };
-	int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
-	CHECK(ibv_modify_qp(e.qp, &attr, mask | (type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS)) == 0);
+	initialize(e.qp);
 	return e;
 }
 
