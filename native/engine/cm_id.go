@@ -10,8 +10,13 @@ package main
 // An rdma_cm_id, and what the front needs to know of it.
 struct verbena_cm_id {
 	struct rdma_cm_id id;
+	// The system's rsockets read two fields behind an id, where librdmacm has its cma_id_private:
+	// cma_dev, the first, which may be NULL, and the int sync. The zeros keep those places.
+	struct { void *cma_dev, *connect; size_t connect_len; int events_completed, connect_error; } zeros;
+	bool synchronous; // it has a channel of its own, and its calls wait for their events
+	char rest_of_sync[sizeof(int) - 1];
+
 	struct ibv_device *device; // once the id has one; the front opens it
-	bool synchronous;          // it has a channel of its own, and its calls wait for their events
 	bool has_template;         // for the queue pairs of a listening endpoint's requests
 	struct ibv_qp_init_attr qp_template;
 };

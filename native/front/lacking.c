@@ -26,6 +26,11 @@ GIVES_NOTHING(ibv_unimport_pd)
 GIVES_NOTHING(ibv_unimport_mr)
 GIVES_NOTHING(ibv_unimport_dm)
 
+/* For answers from the kernel, which never come. The system's librdmacm, loaded for rsockets, links these. */
+GIVES_NOTHING(ibv_copy_ah_attr_from_kern)
+GIVES_NOTHING(ibv_copy_path_rec_from_kern)
+GIVES_NOTHING(ibv_copy_qp_attr_from_kern)
+
 /* Completion counters. */
 GIVES_NULL(ibv_create_comp_cntr)
 GIVES_ERRNO(_ibv_query_comp_cntr_caps)

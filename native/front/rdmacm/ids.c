@@ -6,6 +6,8 @@ enum { BY_PROGRAM = 28, VENDOR_OPTION_UNSUPPORTED = 35 };
 
 int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context, enum rdma_port_space ps)
 {
+	if (refuse_rsockets_probe(ps))
+		return -1;
 	struct rdma_cm_id *made = ENGINE_NEW(struct rdma_cm_id, verbenaCreateID, channel, ps, IBV_QPT_RC);
 
 	if (!made)

@@ -27,4 +27,7 @@ int finish(struct rdma_cm_id *id, int err);
 int start_qp(struct rdma_cm_id *id);
 int stop_qp(struct rdma_cm_id *id);
 
+/* Sees each rdma_create_id first. Reports true, with errno set, if it is only the system's librdmacm asking as it starts. */
+bool refuse_rsockets_probe(enum rdma_port_space ps);
+
 #endif
