@@ -27,12 +27,12 @@ FAIL_ON_SKIP := awk '!/^=== (RUN|PAUSE|CONT)/ { print; fflush() } /^ *--- SKIP/ 
 # One package at a time: emulated guests need every core.
 LAB_TEST = go test -v -p 1 -count 1 -tags $(1) -timeout $(2) $(TESTFLAGS) $(LAB_PACKAGES) | $(FAIL_ON_SKIP)
 
-.PHONY: all manuals install uninstall dist help build test race race-short lint vet abi static fuzz \
+.PHONY: all manuals install uninstall dist help build test race race-short lint lint-scripts vet abi static fuzz \
 	interop interop-full soak soak-short bench
 
 all: build native capi manuals ## Build the command, its libraries and its manual pages (the default)
 
-include native/native.mk native/capi.mk
+include native/native.mk native/capi.mk gpu/check/check.mk
 
 COMPLETIONS := bash-completion/completions/verbena zsh/site-functions/_verbena fish/vendor_completions.d/verbena.fish
 
@@ -65,7 +65,7 @@ dist: ## Build a release's archives and .deb into bin/dist (needs Debian, dpkg-d
 	@MAKEFLAGS= packaging/dist $(BIN)/dist $(PLATFORMS)
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/verbena
 	CGO_ENABLED=0 go build $(VCS) -o $(BIN)/verbena ./cmd/verbena
@@ -85,6 +85,11 @@ race-short: ## The same for the packages that are concurrent
 
 lint: bin/golangci-lint ## Run golangci-lint, with the rules for imports between layers
 	bin/golangci-lint run ./...
+
+lint-scripts: ## Run shellcheck, ruff and mypy
+	grep -rlZE '^#!/bin/(ba)?sh' .ci gpu/check packaging | xargs -0 shellcheck
+	ruff check --no-cache .
+	mypy --strict --ignore-missing-imports --cache-dir /dev/null gpu/check
 
 bin/golangci-lint: tools/go.mod tools/go.sum
 	go build -C tools -o ../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
