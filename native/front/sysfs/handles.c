@@ -131,7 +131,7 @@ HIDES(int, fchdir, int dir)
 HIDES(char *, getcwd, char *path, size_t size)
 {
 	if (!is_view_folder(AT_FDCWD, NULL))
-		return NEXT(getcwd)(path, size);
+		return LIBC(getcwd)(path, size);
 	size_t needed = strlen(working_folder) + 1;
 	if ((path || size) && size < needed) {
 		errno = ERANGE;

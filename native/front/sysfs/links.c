@@ -37,12 +37,12 @@ char *__realpath_chk(const char *path, char *resolved, size_t size);
 static char *resolve(const char *path, char *resolved, size_t size)
 {
 	if (size < PATH_MAX || !in_view(AT_FDCWD, path))
-		return NEXT(__realpath_chk)(path, resolved, size);
+		return LIBC(__realpath_chk)(path, resolved, size);
 	NODE node = look_up(AT_FDCWD, path, true);
 	if (!node)
 		return NULL;
 	if (node->kind == REAL)
-		return NEXT(__realpath_chk)(node->path, resolved, size);
+		return LIBC(__realpath_chk)(node->path, resolved, size);
 	return resolved ? strcpy(resolved, node->path) : strdup(node->path);
 }
 

@@ -88,7 +88,7 @@ static DIR *list(int fd, const char *folder)
 HIDES(DIR *, fdopendir, int fd)
 {
 	if (fd == AT_FDCWD || !is_view_folder(fd, NULL))
-		return NEXT(fdopendir)(fd);
+		return LIBC(fdopendir)(fd);
 	NODE node = look_up(fd, ".", true);
 	return node ? list(fd, node->path) : NULL;
 }
@@ -96,12 +96,12 @@ HIDES(DIR *, fdopendir, int fd)
 HIDES(DIR *, opendir, const char *path)
 {
 	if (!in_view(AT_FDCWD, path))
-		return NEXT(opendir)(path);
+		return LIBC(opendir)(path);
 	NODE node = look_up(AT_FDCWD, path, true);
 	if (!node)
 		return NULL;
 	if (node->kind == REAL)
-		return NEXT(opendir)(node->path);
+		return LIBC(opendir)(node->path);
 
 	int fd = open_node(node, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	DIR *dir = fd < 0 ? NULL : list(fd, node->path);
@@ -115,7 +115,7 @@ HIDES(int, closedir, DIR *dir)
 	struct listing *l = ours(dir);
 
 	if (!l)
-		return NEXT(closedir)(dir);
+		return LIBC(closedir)(dir);
 	int fd = l->fd;
 	release(l);
 	return close(fd);
@@ -126,7 +126,7 @@ HIDES(struct dirent *, readdir, DIR *dir)
 	struct listing *l = ours(dir);
 
 	if (!l)
-		return NEXT(readdir)(dir);
+		return LIBC(readdir)(dir);
 	return l->next >= 0 && l->next < l->count ? &l->entries[l->next++] : NULL;
 }
 ALIAS(readdir64, readdir);
@@ -135,7 +135,7 @@ ALIAS(readdir64, readdir);
 HIDES(int, readdir_r, DIR *dir, struct dirent *entry, struct dirent **result)
 {
 	if (!ours(dir))
-		return NEXT(readdir_r)(dir, entry, result);
+		return LIBC(readdir_r)(dir, entry, result);
 	struct dirent *next = our_readdir(dir);
 	*result = next ? memcpy(entry, next, offsetof(struct dirent, d_name) + strlen(next->d_name) + 1) : NULL;
 	return 0;
@@ -144,12 +144,12 @@ ALIAS(readdir64_r, readdir_r);
 
 HIDES(int, dirfd, DIR *dir)
 {
-	return ours(dir) ? ours(dir)->fd : NEXT(dirfd)(dir);
+	return ours(dir) ? ours(dir)->fd : LIBC(dirfd)(dir);
 }
 
 HIDES(long, telldir, DIR *dir)
 {
-	return ours(dir) ? ours(dir)->next : NEXT(telldir)(dir);
+	return ours(dir) ? ours(dir)->next : LIBC(telldir)(dir);
 }
 
 HIDES(void, seekdir, DIR *dir, long place)
@@ -157,7 +157,7 @@ HIDES(void, seekdir, DIR *dir, long place)
 	if (ours(dir))
 		ours(dir)->next = place;
 	else
-		NEXT(seekdir)(dir, place);
+		LIBC(seekdir)(dir, place);
 }
 
 HIDES(void, rewinddir, DIR *dir)
@@ -165,7 +165,7 @@ HIDES(void, rewinddir, DIR *dir)
 	if (ours(dir))
 		ours(dir)->next = 0;
 	else
-		NEXT(rewinddir)(dir);
+		LIBC(rewinddir)(dir);
 }
 
 /* The C library's scandir and glob call its own opendir, not ours. */
@@ -174,12 +174,12 @@ HIDES(int, scandir, const char *path, struct dirent ***out, int (*wanted)(const 
       int (*compare)(const struct dirent **, const struct dirent **))
 {
 	if (!in_view(AT_FDCWD, path))
-		return NEXT(scandir)(path, out, wanted, compare);
+		return LIBC(scandir)(path, out, wanted, compare);
 	NODE node = look_up(AT_FDCWD, path, true);
 	if (!node)
 		return -1;
 	if (node->kind == REAL)
-		return NEXT(scandir)(node->path, out, wanted, compare);
+		return LIBC(scandir)(node->path, out, wanted, compare);
 	if (node->kind != FOLDER)
 		return as_minus_one(ENOTDIR);
 
@@ -215,8 +215,7 @@ HIDES(int, glob, const char *pattern, int flags, int (*on_error)(const char *, i
 		found->gl_stat = stat;
 		found->gl_lstat = lstat;
 	}
-	/* Before glibc 2.36, NEXT finds the older of glob's two versions, which misses dangling links. */
-	__typeof__(glob) *newer = dlvsym(RTLD_NEXT, "glob", "GLIBC_2.27");
-	return (newer ? newer : NEXT(glob))(pattern, flags, on_error, found);
+	/* Before glibc 2.36, dlsym finds the older of glob's two versions, which misses dangling links. */
+	return LIBC_AT(glob, "GLIBC_2.27")(pattern, flags, on_error, found);
 }
 ALIAS(glob64, glob);

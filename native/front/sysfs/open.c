@@ -12,7 +12,7 @@ static int open_in_view(int dir, const char *path, int flags, mode_t mode)
 
 	if (!node)
 		return -1;
-	return node->kind == REAL ? NEXT(openat)(AT_FDCWD, node->path, flags, mode) : open_node(node, flags);
+	return node->kind == REAL ? LIBC(openat)(AT_FDCWD, node->path, flags, mode) : open_node(node, flags);
 }
 
 /* The argument after flags, which only a call that creates a file has. */
@@ -32,7 +32,7 @@ HIDES(int, openat, int dir, const char *path, int flags, ...)
 {
 	mode_t mode = MODE_AFTER(flags);
 
-	return in_view(dir, path) ? open_in_view(dir, path, flags, mode) : NEXT(openat)(dir, path, flags, mode);
+	return in_view(dir, path) ? open_in_view(dir, path, flags, mode) : LIBC(openat)(dir, path, flags, mode);
 }
 ALIAS(openat64, openat);
 
@@ -53,25 +53,25 @@ int __openat_2(int dir, const char *path, int flags);
 
 HIDES(int, __openat_2, int dir, const char *path, int flags)
 {
-	return in_view(dir, path) ? open_in_view(dir, path, flags, 0) : NEXT(__openat_2)(dir, path, flags);
+	return in_view(dir, path) ? open_in_view(dir, path, flags, 0) : LIBC(__openat_2)(dir, path, flags);
 }
 ALIAS(__openat64_2, __openat_2);
 
 HIDES(int, __open_2, const char *path, int flags)
 {
-	return in_view(AT_FDCWD, path) ? open_in_view(AT_FDCWD, path, flags, 0) : NEXT(__open_2)(path, flags);
+	return in_view(AT_FDCWD, path) ? open_in_view(AT_FDCWD, path, flags, 0) : LIBC(__open_2)(path, flags);
 }
 ALIAS(__open64_2, __open_2);
 
 HIDES(FILE *, fopen, const char *path, const char *mode)
 {
 	if (!in_view(AT_FDCWD, path))
-		return NEXT(fopen)(path, mode);
+		return LIBC(fopen)(path, mode);
 	NODE node = look_up(AT_FDCWD, path, true);
 	if (!node)
 		return NULL;
 	if (node->kind == REAL)
-		return NEXT(fopen)(node->path, mode);
+		return LIBC(fopen)(node->path, mode);
 
 	int fd = open_node(node, (mode[0] == 'r' && !strchr(mode, '+') ? O_RDONLY : O_RDWR) | O_CLOEXEC);
 	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");

@@ -63,12 +63,12 @@ STAT_FUNCTION(fstat, __fxstat, fd < 0 ? as_minus_one(EBADF) : stat_at(fd, "", st
 HIDES(int, statx, int dir, const char *path, int flags, unsigned int mask, struct statx *out)
 {
 	if (!in_view(dir, or_itself(path, flags)))
-		return NEXT(statx)(dir, path, flags, mask, out);
+		return LIBC(statx)(dir, path, flags, mask, out);
 	NODE node = look_up(dir, or_itself(path, flags), !(flags & AT_SYMLINK_NOFOLLOW));
 	if (!node)
 		return -1;
 	if (node->kind == REAL)
-		return NEXT(statx)(AT_FDCWD, node->path, flags, mask, out);
+		return LIBC(statx)(AT_FDCWD, node->path, flags, mask, out);
 
 	struct stat status = status_of(node);
 	*out = (struct statx){
@@ -85,13 +85,13 @@ static int access_in_view(int dir, const char *path, int mode, int flags)
 	if (!node)
 		return -1;
 	if (node->kind == REAL)
-		return NEXT(faccessat)(AT_FDCWD, node->path, mode, flags);
+		return LIBC(faccessat)(AT_FDCWD, node->path, mode, flags);
 	return as_minus_one(mode & ~status_of(node).st_mode & S_IRWXO ? EACCES : 0); /* R_OK is S_IROTH, and so on */
 }
 
 HIDES(int, faccessat, int dir, const char *path, int mode, int flags)
 {
-	return in_view(dir, path) ? access_in_view(dir, path, mode, flags) : NEXT(faccessat)(dir, path, mode, flags);
+	return in_view(dir, path) ? access_in_view(dir, path, mode, flags) : LIBC(faccessat)(dir, path, mode, flags);
 }
 
 HIDES(int, access, const char *path, int mode)
@@ -101,7 +101,7 @@ HIDES(int, access, const char *path, int mode)
 
 HIDES(int, eaccess, const char *path, int mode)
 {
-	return in_view(AT_FDCWD, path) ? access_in_view(AT_FDCWD, path, mode, AT_EACCESS) : NEXT(eaccess)(path, mode);
+	return in_view(AT_FDCWD, path) ? access_in_view(AT_FDCWD, path, mode, AT_EACCESS) : LIBC(eaccess)(path, mode);
 }
 ALIAS(euidaccess, eaccess);
 
@@ -109,7 +109,7 @@ ALIAS(euidaccess, eaccess);
 #define XATTR_FUNCTION(name, arguments, ...)                                                    \
 	HIDES(ssize_t, name, const char *path, __VA_ARGS__)                                     \
 	{                                                                                       \
-		return in_view(AT_FDCWD, path) ? as_minus_one(ENOTSUP) : NEXT(name) arguments; \
+		return in_view(AT_FDCWD, path) ? as_minus_one(ENOTSUP) : LIBC(name) arguments; \
 	}
 
 XATTR_FUNCTION(getxattr, (path, key, value, size), const char *key, void *value, size_t size)

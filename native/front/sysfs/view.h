@@ -20,7 +20,7 @@ _Static_assert(sizeof(long) == 8, "only on a 64-bit system are the functions wit
  * HIDES(type, name, parameters) starts our_name, which hides the C library's function. It gets
  * its name this way to be clear of the headers' macros and inline wrappers.
  *
- * Those that an allocator calls as it starts, such as open and readlink, must not use NEXT: dlsym may allocate.
+ * Those that an allocator calls as it starts, such as open and readlink, must not use LIBC: dlsym may allocate.
  */
 #define HIDES(type, name, ...)                          \
 	type our_##name(__VA_ARGS__) __asm__(#name); \
@@ -28,6 +28,24 @@ _Static_assert(sizeof(long) == 8, "only on a 64-bit system are the functions wit
 #define ALIAS(name, of) extern __typeof__(our_##of) our_##name __asm__(#name) __attribute__((alias(#of)))
 
 #pragma GCC visibility push(hidden)
+
+/* The linker gathers these in one section, for libc.c to fill in. */
+struct hidden {
+	const char *name, *version;
+	void *_Atomic function;
+};
+
+void *find_hidden(struct hidden *hidden);
+
+/* The function that ours hides. LIBC_AT prefers one version of it. */
+#define LIBC(name) LIBC_AT(name, NULL)
+#define LIBC_AT(name, version)                                                                             \
+	({                                                                                                 \
+		static struct hidden hidden_ __attribute__((section("verbena_hidden"), aligned(8))) = {    \
+			#name, version, NULL                                                               \
+		};                                                                                         \
+		(__typeof__(name) *)find_hidden(&hidden_);                                                 \
+	})
 
 enum kind { FOLDER = 'd', ATTRIBUTE = 'f', LINK = 'l', REAL = 'r' };
 
