@@ -12,3 +12,9 @@ func TestRunKeepsTheFileFunctions(t *testing.T) {
 		t.Run(check, func(t *testing.T) { host.MustRun(t, lab.UnderRun(t, files, check).WithTimeout(programTimeout)) })
 	}
 }
+
+// cp skips a file whose inode changes between stat and fstat.
+func TestRunCopiesTheDevicesFiles(t *testing.T) {
+	const script = `cd "$(mktemp -d)"; trap 'rm -r "$PWD"' EXIT; cp /sys/class/infiniband/verbena_eth0/parent .; cat parent`
+	wantText(t, lab.Host(t).MustRun(t, lab.UnderRun(t, "sh", "-ec", script)), "eth0\n")
+}

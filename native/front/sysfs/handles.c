@@ -11,8 +11,11 @@
 
 #include "view.h"
 
-/* Tells our folders from the program's own files in memory. */
-enum { FOLDER_MODE = S_IFREG | S_ISVTX | S_IRUSR | S_IXOTH };
+/* These tell ours from the program's own files in memory. */
+enum {
+	FOLDER_MODE = S_IFREG | S_ISVTX | S_IRUSR | S_IXOTH,
+	ATTRIBUTE_MODE = S_IFREG | S_ISVTX | S_IRUSR | S_IROTH,
+};
 
 /* Where the kernel takes the process to be while it is in the view. Nothing can be written there. */
 static const char anchor[] = "/sys/class";
@@ -36,8 +39,9 @@ int open_node(const struct node *node, int flags)
 		return -1;
 	snprintf(line, sizeof(line), "%s\n", node->text);
 	const char *contents = node->kind == FOLDER ? node->path : line;
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { .tv_sec = inode_of(node->path) } };
 	if (pwrite(fd, contents, strlen(contents), 0) < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) ||
-	    fchmod(fd, node->kind == FOLDER ? FOLDER_MODE & ~S_IFMT : 0444)) {
+	    fchmod(fd, (node->kind == FOLDER ? FOLDER_MODE : ATTRIBUTE_MODE) & ~S_IFMT) || futimens(fd, times)) {
 		int err = errno;
 
 		close(fd);
@@ -48,6 +52,12 @@ int open_node(const struct node *node, int flags)
 		lseek(fd, 0, SEEK_END); /* the path is not for read(2) */
 	}
 	return fd;
+}
+
+/* open_node leaves it in the time of modification, which follows the descriptor through dup and exec. */
+ino_t attribute_inode(const struct stat *status)
+{
+	return status->st_mode == ATTRIBUTE_MODE && status->st_nlink == 0 ? status->st_mtim.tv_sec : 0;
 }
 
 static bool at_anchor(void)

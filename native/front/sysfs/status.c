@@ -6,20 +6,38 @@
 
 #include "view.h"
 
-/* glibc before 2.33 has no stat function to pass a call on to. On 64-bit systems its structure is the kernel's. */
-static int real_stat(int dir, const char *path, struct stat *status, int flags)
+static struct stat attribute_status(ino_t inode)
 {
-	return syscall(SYS_newfstatat, dir, path, status, flags);
+	enum { SIZE = 4096 }; /* what sysfs says, whatever a file holds */
+
+	return (struct stat){ .st_ino = inode, .st_mode = S_IFREG | 0444, .st_nlink = 1, .st_size = SIZE, .st_blksize = SIZE };
 }
 
 static struct stat status_of(const struct node *node)
 {
-	enum { ATTRIBUTE_SIZE = 4096 }; /* what sysfs says, whatever a file holds */
-	struct stat status = { .st_ino = inode_of(node->path), .st_nlink = 1, .st_blksize = ATTRIBUTE_SIZE };
+	struct stat status = attribute_status(inode_of(node->path));
 
-	status.st_mode = node->kind == FOLDER ? S_IFDIR | 0555 : node->kind == LINK ? S_IFLNK | 0777 : S_IFREG | 0444;
-	status.st_size = node->kind == ATTRIBUTE ? ATTRIBUTE_SIZE : strlen(node->text);
+	if (node->kind != ATTRIBUTE) {
+		status.st_mode = node->kind == FOLDER ? S_IFDIR | 0555 : S_IFLNK | 0777;
+		status.st_size = strlen(node->text);
+	}
 	return status;
+}
+
+/* An open attribute must look as its path does, or cp takes it to have been replaced. */
+static int with_attributes(int result, struct stat *status)
+{
+	ino_t inode = result == 0 ? attribute_inode(status) : 0;
+
+	if (inode)
+		*status = attribute_status(inode);
+	return result;
+}
+
+/* glibc before 2.33 has no stat function to pass a call on to. On 64-bit systems its structure is the kernel's. */
+static int real_stat(int dir, const char *path, struct stat *status, int flags)
+{
+	return with_attributes(syscall(SYS_newfstatat, dir, path, status, flags), status);
 }
 
 /* With AT_EMPTY_PATH, no path means the folder itself. */

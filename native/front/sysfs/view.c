@@ -53,7 +53,7 @@ ino_t inode_of(const char *path)
 
 	for (; *path; path++)
 		hash = (hash ^ (unsigned char)*path) * 0x100000001b3;
-	return hash;
+	return hash >> 2 | 1; /* not 0, and fit for a time_t: see attribute_inode */
 }
 
 /* Fills in the kind and the text for node's path. */

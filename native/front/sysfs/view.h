@@ -86,6 +86,9 @@ void release_snapshot(struct snapshot *snapshot);
 /* Opens an attribute or a folder. */
 int open_node(const struct node *node, int flags);
 
+/* Returns the inode of the attribute whose descriptor the kernel describes so, or 0 for any other file. */
+ino_t attribute_inode(const struct stat *status);
+
 /* Reports whether a descriptor, or AT_FDCWD, is a folder of the view, and gives its path unless that is NULL. */
 bool is_view_folder(int dir, char path[PATH_MAX]);
 
