@@ -11,9 +11,9 @@
 
 #include "view.h"
 
-/* These tell ours from the program's own files in memory. */
+/* These tell ours from the program's own files in memory. Under vm.memfd_noexec, no mode may allow execution. */
 enum {
-	FOLDER_MODE = S_IFREG | S_ISVTX | S_IRUSR | S_IXOTH,
+	FOLDER_MODE = S_IFREG | S_ISVTX | S_IRUSR | S_IWOTH,
 	ATTRIBUTE_MODE = S_IFREG | S_ISVTX | S_IRUSR | S_IROTH,
 };
 
