@@ -12,6 +12,7 @@ func TestRunKeepsTheFileFunctions(t *testing.T) {
 	host, files := lab.Host(t), lab.BuildC(t, "testdata/verbs/files.c")
 	for _, check := range []string{
 		"keep_dlerror",
+		"move_in_vfork",
 	} {
 		t.Run(check, func(t *testing.T) { host.MustRun(t, lab.UnderRun(t, files, check).WithTimeout(programTimeout)) })
 	}

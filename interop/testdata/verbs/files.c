@@ -7,6 +7,7 @@
 #include <glob.h>
 #include <limits.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #define DEVICE "/sys/class/infiniband/verbena_eth0"
 
@@ -23,8 +24,21 @@ static void keep_dlerror(void)
 	CHECK(dlerror());
 }
 
+/* As Python's subprocess does for cwd. */
+static void move_in_vfork(void)
+{
+	int status;
+
+	CHECK(chdir(DEVICE) == 0);
+	if (vfork() == 0)
+		_exit(chdir("/"));
+	CHECK(wait(&status) > 0 && status == 0 && access("node_guid", R_OK) == 0);
+	CHECK(chdir("/sys/class") == 0 && access("net", R_OK) == 0);
+}
+
 int main(int argc, char **argv)
 {
 	NAMED(keep_dlerror);
+	NAMED(move_in_vfork);
 	return 2;
 }

@@ -111,9 +111,10 @@ __attribute__((constructor)) static void inherit_working_folder(void)
 	}
 }
 
+/* Anywhere but at the anchor the flag is harmless, and a child of vfork must not clear its parent's. */
 static int left_view(int result)
 {
-	if (result == 0 && entered_a_folder)
+	if (result == 0 && is_view_folder(AT_FDCWD, NULL))
 		entered_a_folder = false;
 	return result;
 }
