@@ -13,6 +13,7 @@ func TestRunKeepsTheFileFunctions(t *testing.T) {
 	for _, check := range []string{
 		"keep_dlerror",
 		"move_in_vfork",
+		"in_a_sandbox",
 	} {
 		t.Run(check, func(t *testing.T) { host.MustRun(t, lab.UnderRun(t, files, check).WithTimeout(programTimeout)) })
 	}

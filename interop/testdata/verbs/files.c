@@ -6,7 +6,11 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define DEVICE "/sys/class/infiniband/verbena_eth0"
@@ -36,9 +40,36 @@ static void move_in_vfork(void)
 	CHECK(chdir("/sys/class") == 0 && access("net", R_OK) == 0);
 }
 
+static void forbid(int call)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ sizeof(code) / sizeof(*code), code }) == 0);
+}
+
+static void in_a_sandbox(void)
+{
+	char target[PATH_MAX];
+	struct stat status;
+
+#ifdef SYS_access
+	forbid(SYS_faccessat);
+	forbid(SYS_readlinkat);
+#endif
+	forbid(SYS_newfstatat);
+	CHECK(access("/", F_OK) == 0 && readlink("/proc/self", target, sizeof(target)) > 0 && fstat(STDERR_FILENO, &status) == 0);
+}
+
 int main(int argc, char **argv)
 {
 	NAMED(keep_dlerror);
 	NAMED(move_in_vfork);
+	NAMED(in_a_sandbox);
 	return 2;
 }

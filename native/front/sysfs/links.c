@@ -28,7 +28,8 @@ HIDES(ssize_t, readlinkat, int dir, const char *path, char *target, size_t size)
 
 HIDES(ssize_t, readlink, const char *path, char *target, size_t size)
 {
-	return in_view(AT_FDCWD, path) ? readlink_in_view(AT_FDCWD, path, target, size) : syscall(SYS_readlinkat, AT_FDCWD, path, target, size);
+	return in_view(AT_FDCWD, path) ? readlink_in_view(AT_FDCWD, path, target, size) :
+					 PATH_CALL(SYS_readlink, SYS_readlinkat, path, target, size);
 }
 
 /* What realpath is in a program built with _FORTIFY_SOURCE. Unlike realpath, it has only one version to pass a call on to. */

@@ -59,6 +59,12 @@ static int stat_at(int dir, const char *path, struct stat *status, int flags)
 	return 0;
 }
 
+/* OpenSSH's sandbox allows the system call fstat, and not newfstatat. */
+static int stat_open(int fd, struct stat *status)
+{
+	return fd >= 0 && is_view_folder(fd, NULL) ? stat_at(fd, ".", status, 0) : with_attributes(syscall(SYS_fstat, fd, status), status);
+}
+
 /* Defines a function, and the one that stands for it in programs built for glibc before 2.33. */
 #define STAT_FUNCTION(name, old_name, call, ...)       \
 	HIDES(int, name, __VA_ARGS__)                  \
@@ -76,7 +82,7 @@ static int stat_at(int dir, const char *path, struct stat *status, int flags)
 STAT_FUNCTION(stat, __xstat, stat_at(AT_FDCWD, path, status, 0), const char *path, struct stat *status);
 STAT_FUNCTION(lstat, __lxstat, stat_at(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW), const char *path, struct stat *status);
 STAT_FUNCTION(fstatat, __fxstatat, stat_at(dir, path, status, flags), int dir, const char *path, struct stat *status, int flags);
-STAT_FUNCTION(fstat, __fxstat, fd < 0 ? as_minus_one(EBADF) : stat_at(fd, "", status, AT_EMPTY_PATH), int fd, struct stat *status);
+STAT_FUNCTION(fstat, __fxstat, stat_open(fd, status), int fd, struct stat *status);
 
 HIDES(int, statx, int dir, const char *path, int flags, unsigned int mask, struct statx *out)
 {
@@ -114,7 +120,7 @@ HIDES(int, faccessat, int dir, const char *path, int mode, int flags)
 
 HIDES(int, access, const char *path, int mode)
 {
-	return in_view(AT_FDCWD, path) ? access_in_view(AT_FDCWD, path, mode, 0) : syscall(SYS_faccessat, AT_FDCWD, path, mode);
+	return in_view(AT_FDCWD, path) ? access_in_view(AT_FDCWD, path, mode, 0) : PATH_CALL(SYS_access, SYS_faccessat, path, mode);
 }
 
 HIDES(int, eaccess, const char *path, int mode)

@@ -27,6 +27,13 @@ _Static_assert(sizeof(long) == 8, "only on a 64-bit system are the functions wit
 	type our_##name(__VA_ARGS__)
 #define ALIAS(name, of) extern __typeof__(our_##of) our_##name __asm__(#name) __attribute__((alias(#of)))
 
+/* Makes the system call that the C library would, since a program's seccomp filter may allow no other. arm64 has only the *at ones. */
+#ifdef __x86_64__
+#define PATH_CALL(old, at, ...) syscall(old, __VA_ARGS__)
+#else
+#define PATH_CALL(old, at, ...) syscall(at, AT_FDCWD, __VA_ARGS__)
+#endif
+
 #pragma GCC visibility push(hidden)
 
 /* The linker gathers these in one section, for libc.c to fill in. */
