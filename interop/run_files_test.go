@@ -14,6 +14,7 @@ func TestRunKeepsTheFileFunctions(t *testing.T) {
 		"keep_dlerror",
 		"move_in_vfork",
 		"in_a_sandbox",
+		"fortified",
 	} {
 		t.Run(check, func(t *testing.T) { host.MustRun(t, lab.UnderRun(t, files, check).WithTimeout(programTimeout)) })
 	}

@@ -66,10 +66,25 @@ static void in_a_sandbox(void)
 	CHECK(access("/", F_OK) == 0 && readlink("/proc/self", target, sizeof(target)) > 0 && fstat(STDERR_FILENO, &status) == 0);
 }
 
+/* _FORTIFY_SOURCE calls these when only the running program knows a size. */
+ssize_t __readlink_chk(const char *path, char *target, size_t size, size_t room);
+ssize_t __readlinkat_chk(int dir, const char *path, char *target, size_t size, size_t room);
+char *__getcwd_chk(char *path, size_t size, size_t room);
+
+static void fortified(void)
+{
+	char path[PATH_MAX];
+
+	CHECK(__readlink_chk(DEVICE, path, sizeof(path), sizeof(path)) > 0);
+	CHECK(__readlinkat_chk(AT_FDCWD, DEVICE, path, sizeof(path), sizeof(path)) > 0);
+	CHECK(chdir("/dev/infiniband") == 0 && __getcwd_chk(path, sizeof(path), sizeof(path)) && strcmp(path, "/dev/infiniband") == 0);
+}
+
 int main(int argc, char **argv)
 {
 	NAMED(keep_dlerror);
 	NAMED(move_in_vfork);
 	NAMED(in_a_sandbox);
+	NAMED(fortified);
 	return 2;
 }

@@ -152,3 +152,10 @@ HIDES(char *, getcwd, char *path, size_t size)
 		path = malloc(size ? size : needed);
 	return path ? strcpy(path, working_folder) : NULL;
 }
+
+HIDES(char *, __getcwd_chk, char *path, size_t size, size_t room)
+{
+	if (size > room)
+		__chk_fail();
+	return our_getcwd(path, size);
+}

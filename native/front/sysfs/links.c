@@ -32,6 +32,20 @@ HIDES(ssize_t, readlink, const char *path, char *target, size_t size)
 					 PATH_CALL(SYS_readlink, SYS_readlinkat, path, target, size);
 }
 
+HIDES(ssize_t, __readlinkat_chk, int dir, const char *path, char *target, size_t size, size_t room)
+{
+	if (size > room)
+		__chk_fail();
+	return our_readlinkat(dir, path, target, size);
+}
+
+HIDES(ssize_t, __readlink_chk, const char *path, char *target, size_t size, size_t room)
+{
+	if (size > room)
+		__chk_fail();
+	return our_readlink(path, target, size);
+}
+
 /* What realpath is in a program built with _FORTIFY_SOURCE. Unlike realpath, it has only one version to pass a call on to. */
 char *__realpath_chk(const char *path, char *resolved, size_t size);
 

@@ -34,6 +34,9 @@ _Static_assert(sizeof(long) == 8, "only on a 64-bit system are the functions wit
 #define PATH_CALL(old, at, ...) syscall(at, AT_FDCWD, __VA_ARGS__)
 #endif
 
+/* How the C library ends a program built with _FORTIFY_SOURCE that would overrun a buffer. */
+_Noreturn void __chk_fail(void);
+
 #pragma GCC visibility push(hidden)
 
 /* The linker gathers these in one section, for libc.c to fill in. */
