@@ -15,6 +15,7 @@ func TestRunKeepsTheFileFunctions(t *testing.T) {
 		"move_in_vfork",
 		"in_a_sandbox",
 		"fortified",
+		"glob_as_old_make",
 	} {
 		t.Run(check, func(t *testing.T) { host.MustRun(t, lab.UnderRun(t, files, check).WithTimeout(programTimeout)) })
 	}

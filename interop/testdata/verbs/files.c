@@ -80,11 +80,28 @@ static void fortified(void)
 	CHECK(chdir("/dev/infiniband") == 0 && __getcwd_chk(path, sizeof(path), sizeof(path)) && strcmp(path, "/dev/infiniband") == 0);
 }
 
+int old_glob(const char *pattern, int flags, void *on_error, glob_t *found);
+#ifdef __x86_64__
+__asm__(".symver old_glob, glob@GLIBC_2.2.5");
+#else
+__asm__(".symver old_glob, glob@GLIBC_2.17");
+#endif
+
+/* A program built for glibc before 2.27 need not set gl_lstat. */
+static void glob_as_old_make(void)
+{
+	glob_t found = { .gl_opendir = (void *)opendir, .gl_readdir = (void *)readdir, .gl_closedir = (void *)closedir, .gl_stat = stat };
+
+	CHECK(old_glob("/dev/null", GLOB_ALTDIRFUNC, NULL, &found) == 0);
+	CHECK(old_glob(DEVICE "/ports/*", 0, NULL, &found) == 0 && found.gl_pathc == 1);
+}
+
 int main(int argc, char **argv)
 {
 	NAMED(keep_dlerror);
 	NAMED(move_in_vfork);
 	NAMED(in_a_sandbox);
 	NAMED(fortified);
+	NAMED(glob_as_old_make);
 	return 2;
 }

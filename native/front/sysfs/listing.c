@@ -205,17 +205,30 @@ HIDES(int, scandir, const char *path, struct dirent ***out, int (*wanted)(const 
 }
 ALIAS(scandir64, scandir);
 
-HIDES(int, glob, const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found)
+static int glob_flags(const char *pattern, int flags, glob_t *found)
 {
-	if (!(flags & GLOB_ALTDIRFUNC) && in_view(AT_FDCWD, pattern)) {
-		flags |= GLOB_ALTDIRFUNC;
-		found->gl_opendir = (void *)our_opendir;
-		found->gl_readdir = (void *)our_readdir;
-		found->gl_closedir = (void *)our_closedir;
-		found->gl_stat = stat;
-		found->gl_lstat = lstat;
-	}
-	/* Before glibc 2.36, dlsym finds the older of glob's two versions, which misses dangling links. */
-	return LIBC_AT(glob, "GLIBC_2.27")(pattern, flags, on_error, found);
+	if ((flags & GLOB_ALTDIRFUNC) || !in_view(AT_FDCWD, pattern))
+		return flags;
+	found->gl_opendir = (void *)our_opendir;
+	found->gl_readdir = (void *)our_readdir;
+	found->gl_closedir = (void *)our_closedir;
+	found->gl_stat = stat;
+	found->gl_lstat = lstat;
+	return flags | GLOB_ALTDIRFUNC;
 }
-ALIAS(glob64, glob);
+
+/* A caller must get the version that it was built for: the newer calls gl_lstat, which the older's callers leave unset. */
+#define GLOB(name, version)                                                                          \
+	int name(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found)  \
+	{                                                                                            \
+		return LIBC_AT(glob, version)(pattern, glob_flags(pattern, flags, found), on_error, found); \
+	}                                                                                            \
+	extern __typeof__(name) name##64 __attribute__((alias(#name)));                              \
+	__asm__(".symver " #name ", glob@" version "\n.symver " #name "64, glob64@" version)
+
+GLOB(newer_glob, "GLIBC_2.27");
+#ifdef __x86_64__
+GLOB(older_glob, "GLIBC_2.2.5");
+#else
+GLOB(older_glob, "GLIBC_2.17");
+#endif
