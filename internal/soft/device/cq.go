@@ -145,6 +145,18 @@ func (cq *CQ) raise() {
 // add delivers one completion, for a caller that need not hold a shard's lock.
 func (cq *CQ) add(c work.Completion) { (*shardCQ)(cq).Add([]work.Completion{c}, false) }
 
+// remove drops the completions of one queue pair.
+func (cq *CQ) remove(number uint32) {
+	cq.mu.Lock()
+	defer cq.mu.Unlock()
+	for range cq.entries.Len() {
+		if c := cq.entries.Pop(); c.QP != number {
+			cq.entries.Push(c)
+		}
+	}
+	cq.filled.Store(cq.entries.Len() > 0)
+}
+
 // countOn notes that the queue has delta more queue pairs on s.
 func (cq *CQ) countOn(s *shard.Shard, delta int) {
 	cq.mu.Lock()

@@ -137,3 +137,15 @@ func TestCompletionsKeepTheirOrderWhenAPollHasTooLittleRoom(t *testing.T) {
 		}
 	}
 }
+
+func TestResetRemovesItsCompletions(t *testing.T) {
+	a, _ := twoPrograms(t)
+	reset, other := a.newQP(RC, nil), a.newQP(RC, nil)
+	for id, qp := range []*QP{reset, other} {
+		a.receive(qp, uint64(id), a.at(0, 8))
+		qp.Fail()
+	}
+	a.must(reset.Modify(Attr{State: Reset}, SetState))
+	a.want(1, work.Flushed)
+	a.wantNothing()
+}

@@ -152,6 +152,9 @@ func (qp *QP) Modify(changes Attr, mask Mask) error {
 	case attr.State == Reset:
 		qp.service.discard()
 		qp.reset()
+		// As mlx5_modify_qp does, or the new connection would seem to fail with the old one's flushes.
+		qp.cfg.SendCQ.remove(qp.Number())
+		qp.cfg.RecvCQ.remove(qp.Number())
 	default:
 		if err = qp.service.modify(&attr); err == nil {
 			qp.attr = attr
