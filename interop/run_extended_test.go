@@ -2,19 +2,9 @@
 
 package interop
 
-import (
-	"testing"
+import "testing"
 
-	"github.com/verbena-rdma/verbena/internal/testlab"
-)
-
-func TestRunExtendedVerbs(t *testing.T) {
-	host, extended := lab.Host(t), lab.BuildC(t, "testdata/verbs/extended.c", "-pthread")
-	lab.Guest(t).MustRun(t, testlab.Cmd(extended, "common").WithTimeout(programTimeout))
-	for _, rules := range []string{"common", "manual"} {
-		host.MustRun(t, lab.UnderRun(t, extended, rules).WithTimeout(programTimeout))
-	}
-}
+func TestRunExtendedVerbs(t *testing.T) { testRules(t, "extended.c", "-pthread") }
 
 // With -N, ibv_rc_pingpong posts through ibv_wr_*.
 func TestRunPingpongWithBuilders(t *testing.T) {

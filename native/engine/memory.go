@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 	"github.com/verbena-rdma/verbena/internal/soft/device"
 )
@@ -45,41 +44,88 @@ func verbenaDeallocPD(c *C.struct_ibv_pd) C.int {
 	return 0
 }
 
-type memoryRegion struct{ provider.MR }
+type memoryRegion struct {
+	inner *device.MR
+	terms regionTerms
+}
+
+func (r *memoryRegion) Close() error { return r.inner.Close() }
+
+// regionTerms are what a program asks of a region.
+type regionTerms struct {
+	addr, length uintptr
+	iova         uint64
+	flags        C.uint
+}
 
 const allRights = work.LocalWrite | work.RemoteWrite | work.RemoteRead | work.RemoteAtomic
+
+// register checks the terms, and registers them with pd, in place of old unless that is nil.
+func (t regionTerms) register(pd *device.PD, old *device.MR) (*device.MR, error) {
+	// These permit something or are hints, so a device may ignore them.
+	const ignored = C.IBV_ACCESS_MW_BIND | C.IBV_ACCESS_HUGETLB | C.IBV_ACCESS_OPTIONAL_RANGE
+	if page := uint64(os.Getpagesize()); uint64(t.addr)%page != t.iova%page {
+		return nil, invalid("the iova %#x must be as far into a page as the address %#x", t.iova, t.addr)
+	}
+	if t.flags&C.IBV_ACCESS_ZERO_BASED != 0 {
+		t.iova = 0
+	}
+	access := work.Access(t.flags &^ (ignored | C.IBV_ACCESS_ZERO_BASED))
+	if access&^allRights != 0 {
+		return nil, unsupported("access flags %#x (such as on-demand paging)", uint32(access&^allRights))
+	}
+	if err := faultIn(t.addr, t.length, access&work.LocalWrite != 0); err != nil {
+		return nil, err
+	}
+	memory := unsafe.Slice((*byte)(unsafe.Add(nil, t.addr)), t.length)
+	if old != nil {
+		return pd.Reregister(old, memory, t.iova, access)
+	}
+	return pd.Register(memory, t.iova, access)
+}
+
+// publish makes the region one of pd's, and describes it in c.
+func (r *memoryRegion) publish(c *C.struct_ibv_mr, pd *C.struct_ibv_pd) {
+	pdOf(pd).users.Add(1)
+	pdOf(pd).context.expose(r)
+	c.context, c.pd, c.addr, c.length = pd.context, pd, unsafe.Add(nil, r.terms.addr), C.size_t(r.terms.length)
+	c.lkey, c.rkey = C.uint32_t(r.inner.LKey()), C.uint32_t(r.inner.RKey())
+}
 
 //export verbenaRegisterMR
 func verbenaRegisterMR(c *C.struct_ibv_pd, addr C.uintptr_t, length C.size_t, iova C.uint64_t, flags C.uint,
 	out **C.struct_ibv_mr,
 ) C.int {
-	// These permit something or are hints, so a device may ignore them.
-	const ignored = C.IBV_ACCESS_MW_BIND | C.IBV_ACCESS_HUGETLB | C.IBV_ACCESS_OPTIONAL_RANGE
-	if page := uint64(os.Getpagesize()); uint64(addr)%page != uint64(iova)%page {
-		return fail("ibv_reg_mr", invalid("the iova %#x must be as far into a page as the address %#x", iova, addr))
-	}
-	if flags&C.IBV_ACCESS_ZERO_BASED != 0 {
-		iova = 0
-	}
-	access := work.Access(flags &^ (ignored | C.IBV_ACCESS_ZERO_BASED))
-	if access&^allRights != 0 {
-		return fail("ibv_reg_mr", unsupported("access flags %#x (such as on-demand paging)", uint32(access&^allRights)))
-	}
-	if err := faultIn(uintptr(addr), uintptr(length), access&work.LocalWrite != 0); err != nil {
-		return fail("ibv_reg_mr", err)
-	}
-	pd := pdOf(c)
-	registered, err := pd.inner.Register(unsafe.Slice((*byte)(unsafe.Add(nil, addr)), length), uint64(iova), access)
+	terms := regionTerms{uintptr(addr), uintptr(length), uint64(iova), flags}
+	registered, err := terms.register(pdOf(c).inner, nil)
 	if err != nil {
 		return fail("ibv_reg_mr", err)
 	}
-	region := &memoryRegion{registered}
-	pd.users.Add(1)
-	pd.context.expose(region)
-	mr := newHandle[C.struct_ibv_mr](region)
-	mr.context, mr.pd, mr.addr, mr.length = c.context, c, unsafe.Add(nil, addr), length
-	mr.lkey, mr.rkey = C.uint32_t(region.LKey()), C.uint32_t(region.RKey())
-	*out = mr
+	region := &memoryRegion{registered, terms}
+	*out = newHandle[C.struct_ibv_mr](region)
+	region.publish(*out, c)
+	return 0
+}
+
+// The front has checked the arguments, and has put the region's own in pd if that is to stay.
+//
+//export verbenaReregisterMR
+func verbenaReregisterMR(c *C.struct_ibv_mr, changes C.int, pd *C.struct_ibv_pd, addr C.uintptr_t, length C.size_t, flags C.uint) C.int {
+	region := objectOf[memoryRegion](c)
+	terms := region.terms
+	if changes&C.IBV_REREG_MR_CHANGE_TRANSLATION != 0 {
+		terms.addr, terms.length, terms.iova = uintptr(addr), uintptr(length), uint64(addr)
+	}
+	if changes&C.IBV_REREG_MR_CHANGE_ACCESS != 0 {
+		terms.flags = flags
+	}
+	registered, err := terms.register(pdOf(pd).inner, region.inner)
+	if err != nil {
+		return fail("ibv_rereg_mr", err)
+	}
+	pdOf(c.pd).users.Add(-1)
+	region.inner, region.terms = registered, terms
+	region.publish(c, pd)
 	return 0
 }
 

@@ -7,7 +7,6 @@ GIVES_ERRNO(ibv_detach_mcast)
 GIVES_ERRNO(ibv_query_ece)
 GIVES_ERRNO(ibv_set_ece)
 GIVES_ERRNO(ibv_resolve_eth_l2_from_gid)
-GIVES_MINUS_ONE(ibv_rereg_mr) /* IBV_REREG_MR_ERR_INPUT: the region is as it was */
 GIVES_ZERO(ibv_query_qp_data_in_order) /* no promise */
 
 /* Memory that is not the process's own. */

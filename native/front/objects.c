@@ -32,6 +32,28 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
+/* The input errors are libibverbs', and the others a driver's. After either, the region is as it was. */
+int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	const char *wrong = NULL;
+
+	if (!(flags & IBV_REREG_MR_CHANGE_PD))
+		pd = mr->pd;
+	if (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED)
+		wrong = "unknown flags";
+	else if (flags & IBV_REREG_MR_CHANGE_TRANSLATION && (!addr || !length))
+		wrong = "a new translation needs an address and a length";
+	else if (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS))
+		wrong = "access flags need IBV_REREG_MR_CHANGE_ACCESS";
+	else if (!pd || pd->context != mr->context)
+		wrong = "the protection domain must be of the region's context";
+	if (wrong) {
+		refuse("ibv_rereg_mr", wrong, EINVAL);
+		return IBV_REREG_MR_ERR_INPUT;
+	}
+	return as_errno(ENGINE(verbenaReregisterMR, mr, flags, pd, (uintptr_t)addr, length, access)) ? IBV_REREG_MR_ERR_CMD : 0;
+}
+
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
 	return as_errno(ENGINE(verbenaDeregisterMR, mr));

@@ -42,20 +42,42 @@ func (d *Device) NewPD() *PD {
 
 // Register registers buf so that segments and peers know its first byte as addr.
 func (pd *PD) Register(buf []byte, addr uint64, access work.Access) (*MR, error) {
+	if err := checkRegion(buf, addr, access); err != nil {
+		return nil, err
+	}
+	return pd.add(&MR{buf: buf, addr: addr, access: access}), nil
+}
+
+// Reregister closes old and registers buf in its place, or after an error changes nothing.
+// As on rxe and cards, the key stays, unless pd already has it.
+func (pd *PD) Reregister(old *MR, buf []byte, addr uint64, access work.Access) (*MR, error) {
+	if err := checkRegion(buf, addr, access); err != nil {
+		return nil, err
+	}
+	_ = old.Close()
+	return pd.add(&MR{buf: buf, addr: addr, access: access, key: old.key}), nil
+}
+
+func checkRegion(buf []byte, addr uint64, access work.Access) error {
 	switch {
 	case access&(work.RemoteWrite|work.RemoteAtomic) != 0 && access&work.LocalWrite == 0:
-		return nil, invalid("memory that a peer may change must be locally writable")
+		return invalid("memory that a peer may change must be locally writable")
 	case len(buf) > 0 && uint64(len(buf)-1) > math.MaxUint64-addr:
-		return nil, invalid("%d bytes at %#x pass the end of the address space", len(buf), addr)
+		return invalid("%d bytes at %#x pass the end of the address space", len(buf), addr)
 	}
-	mr := &MR{pd: pd, buf: buf, addr: addr, access: access}
+	return nil
+}
+
+// add gives mr a new key, unless it has one that is free.
+func (pd *PD) add(mr *MR) *MR {
+	mr.pd = pd
 	pd.mu.Lock()
 	defer pd.mu.Unlock()
 	for mr.key == 0 || pd.regions[mr.key] != nil {
 		mr.key = uint32(roceudp.Random())
 	}
 	pd.regions[mr.key] = mr
-	return mr, nil
+	return mr
 }
 
 func (pd *PD) setUser(qp *QP, uses bool) {
