@@ -8,7 +8,8 @@ import "testing"
 func TestRunCMTranscriptIsTheRealOnes(t *testing.T) { cmStepsAlone(t, cmEnd{lab.Guest(t), true}) }
 
 func TestRunCMOverIPv6(t *testing.T) {
-	t.Run("steps", func(t *testing.T) { eachCMPairing(t, cmPairings, cmStepsTogether(6)) })
+	t.Run("steps", func(t *testing.T) { eachCMPairing(t, cmPairings, cmStepsTogether(6, "")) })
+	t.Run("UDP steps", func(t *testing.T) { eachCMPairing(t, cmPairings, cmStepsTogether(6, "-udp")) })
 	t.Run("rping", func(t *testing.T) { eachCMPairing(t, cmPairings, cmRping(6)) })
 }
 

@@ -61,6 +61,20 @@ func TestRunRdmaServerAndClient(t *testing.T) {
 	})
 }
 
+func TestRunUdaddy(t *testing.T) {
+	udaddy := func(t *testing.T, server, client cmEnd, address string) {
+		serving := server.serve(t, 7174, "udaddy", "-c", "3")
+		dialing := client.command(t, "udaddy", "-c", "3", "-s", address).WithTimeout(programTimeout)
+		wantText(t, client.MustRun(t, dialing), "data transfers complete")
+		wantText(t, wantServed(t, serving), "data transfers complete")
+	}
+	eachCMPairing(t, cmPairings, func(t *testing.T, server, client cmEnd) { udaddy(t, server, client, server.IPv4.String()) })
+	t.Run("loopback", func(t *testing.T) {
+		server, client := cmOneAddress.ends(t)
+		udaddy(t, server, client, "127.0.0.1")
+	})
+}
+
 var cmPerftests = []string{
 	"ib_write_bw", "ib_write_lat", "ib_read_bw", "ib_read_lat", "ib_send_bw", "ib_send_lat", "ib_atomic_bw", "ib_atomic_lat",
 }

@@ -109,22 +109,25 @@ func cmStepsAlone(t *testing.T, e cmEnd) {
 	wantTranscript(t, "alone", e.MustRun(t, e.command(t, cmSteps(t), "alone", e.IPv4.String())))
 }
 
-func cmStepsTogether(ip ipVersion) func(t *testing.T, server, client cmEnd) {
+// cmStepsTogether takes the roles' suffix: "" or "-udp".
+func cmStepsTogether(ip ipVersion, space string) func(t *testing.T, server, client cmEnd) {
 	return func(t *testing.T, server, client cmEnd) {
 		server.SetMTU(t, 1500)
 		client.SetMTU(t, 1500)
 		address := ip.of(server.Machine).String()
-		serving := server.Start(t, server.command(t, cmSteps(t), "serve", address))
+		serving := server.Start(t, server.command(t, cmSteps(t), "serve"+space, address))
 		serving.WaitLine(t, "^listening")
-		wantTranscript(t, "dial", client.MustRun(t, client.command(t, cmSteps(t), "dial", address)))
-		wantTranscript(t, "serve", wantServed(t, serving))
+		wantTranscript(t, "dial"+space, client.MustRun(t, client.command(t, cmSteps(t), "dial"+space, address)))
+		wantTranscript(t, "serve"+space, wantServed(t, serving))
 	}
 }
 
 func TestRunCMAnswersAsTheRealOneDoes(t *testing.T) {
 	t.Run("alone", func(t *testing.T) { cmStepsAlone(t, cmEnd{Machine: lab.Host(t)}) })
-	eachCMPairing(t, cmPairings, cmStepsTogether(4))
+	eachCMPairing(t, cmPairings, cmStepsTogether(4, ""))
 }
+
+func TestRunUDPPortSpace(t *testing.T) { eachCMPairing(t, cmPairings, cmStepsTogether(4, "-udp")) }
 
 func TestRunCMDisconnectsForAKilledPeerButNotAStoppedOne(t *testing.T) {
 	host := cmEnd{Machine: lab.Host(t)}

@@ -27,11 +27,11 @@ func TestRunNamesWhatItLacksOnFailure(t *testing.T) {
 		}
 	}
 
-	// These two print nothing of their own about the failure.
-	for _, line := range [][]string{{"mckey", "-m", "239.1.1.1", "-b", host.IPv4.String()}, {"udaddy"}} {
-		got := host.Run(t, lab.UnderRun(t, line[0], line[1:]...).WithTimeout(programTimeout))
-		if got.ExitCode == 0 || strings.Count(got.Stderr, "not supported; that may be why the program failed") != 1 {
-			t.Errorf("%s: want a failure with its reason, got %v", line[0], got)
+	// With -m mckey resolves the group's address first, and with -M it only joins.
+	for flag, verb := range map[string]string{"-m": "rdma_join_multicast", "-M": "rdma_join_multicast_ex"} {
+		got := host.Run(t, lab.UnderRun(t, "mckey", flag, "239.1.1.1", "-b", host.IPv4.String()).WithTimeout(programTimeout))
+		if got.ExitCode == 0 || strings.Count(got.Stderr, verb+": not supported; that may be why the program failed") != 1 {
+			t.Errorf("mckey %s: want a failure with its reason, got %v", flag, got)
 		}
 	}
 }

@@ -192,6 +192,9 @@ func (id *cmID) resolve(remote netip.AddrPort) error {
 	if id.state == bound && ip.Is4() != remote.Addr().Is4() && !eitherVersion {
 		return invalid("%v cannot reach %v, which is of the other IP version", ip, remote.Addr())
 	}
+	if id.options.Datagrams && remote.Addr().IsMulticast() {
+		return unsupported("a multicast address, for rdma_join_multicast")
+	}
 	if err := startDevice(); err != nil {
 		return err
 	}

@@ -22,7 +22,10 @@ import (
 // a program asks for is ignored, as it would only make dialers repeat their requests.
 const maxBacklog = 1024
 
-var errNoConn = invalid("the id has neither dialed nor come with a request")
+var (
+	errNoConn   = invalid("the id has neither dialed nor come with a request")
+	errNoParams = invalid("without a queue pair it needs parameters")
+)
 
 //export verbenaListen
 func verbenaListen(c *C.struct_rdma_cm_id) C.int {
@@ -81,7 +84,12 @@ func (id *cmID) idForRequest(conn *connect.ID) (*cmID, error) {
 		return nil, err
 	}
 	child.setRemote(netip.AddrPortFrom(attr.Path.Remote.Addr(), attr.PeerPort))
-	child.state, child.conn, child.passive, child.mtu = connecting, conn, true, attr.Path.Info.MTU
+	child.state, child.conn, child.passive = connecting, conn, true
+	if id.c.id.ps == C.RDMA_PS_UDP { // a lookup names no path
+		child.useDatagrams()
+		return child, nil
+	}
+	child.mtu = attr.Path.Info.MTU
 	child.writePath(attr.Peer)
 	conn.Notify(child.notify)
 	return child, nil
@@ -91,10 +99,13 @@ func (id *cmID) idForRequest(conn *connect.ID) (*cmID, error) {
 // pair. The other arguments stand in for READ limits that the program leaves to the library.
 func (id *cmID) setParams(param *C.struct_rdma_conn_param, responderResources, initiatorDepth uint8) error {
 	const maxRetries, ourChoice = 7, C.RDMA_MAX_RESP_RES
+	if id.options.Datagrams {
+		return id.setDatagramParams(param)
+	}
 	qp, p := id.c.id.qp, id.params
 	if param == nil {
 		if qp == nil {
-			return invalid("without a queue pair it needs parameters")
+			return errNoParams
 		}
 		param = &C.struct_rdma_conn_param{
 			responder_resources: ourChoice, initiator_depth: ourChoice, retry_count: maxRetries, rnr_retry_count: maxRetries,
@@ -136,7 +147,11 @@ func verbenaConnect(c *C.struct_rdma_cm_id, param *C.struct_rdma_conn_param) C.i
 		if err := id.setParams(param, device.MaxRdAtomic, device.MaxRdAtomic); err != nil {
 			return err
 		}
-		if id.conn, err = theManager.Dial(roceudp.Describe(id.local, id.remote, id.mtu), id.params, id.options, id.notify); err == nil {
+		notify := id.notify
+		if id.options.Datagrams {
+			notify = id.lookupNotifier()
+		}
+		if id.conn, err = theManager.Dial(roceudp.Describe(id.local, id.remote, id.mtu), id.params, id.options, notify); err == nil {
 			id.state = connecting
 		}
 		return err
@@ -144,7 +159,7 @@ func verbenaConnect(c *C.struct_rdma_cm_id, param *C.struct_rdma_conn_param) C.i
 }
 
 // verbenaPrepareAccept records the parameters of rdma_accept. The front then moves the id's
-// queue pair to RTS with them, and calls verbenaAccept.
+// RC queue pair to RTS with them, and calls verbenaAccept.
 //
 //export verbenaPrepareAccept
 func verbenaPrepareAccept(c *C.struct_rdma_cm_id, param *C.struct_rdma_conn_param) C.int {

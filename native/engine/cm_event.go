@@ -29,10 +29,11 @@ const channelFreeDelay = 5 * time.Second
 
 // A cmEvent is an rdma_cm_event.
 type cmEvent struct {
-	id     *cmID // for a request, the listener
-	kind   uint32
-	status int
-	peer   connect.ConnParams
+	id      *cmID // for a request, the listener
+	kind    uint32
+	status  int
+	peer    connect.ConnParams
+	address *C.struct_ibv_ah_attr // of the peer's UD queue pair
 	// A request has no id until it is taken. Until then it has a place in the listener's backlog.
 	request *connect.ID
 	backlog <-chan struct{}
@@ -145,6 +146,10 @@ func (e *cmEvent) describe(subject *cmID) *C.struct_rdma_cm_event {
 	param := (*C.struct_rdma_conn_param)(unsafe.Pointer(&c.param))
 	if n := copy(taken.privateData[:], e.peer.PrivateData); n > 0 {
 		param.private_data, param.private_data_len = unsafe.Pointer(&taken.privateData), C.uint8_t(n)
+	}
+	if c.id.ps == C.RDMA_PS_UDP { // its parameters start with the private data too
+		e.describeDatagrams(c)
+		return c
 	}
 	// An event gives the READ limits from this end's side, so the peer's two are swapped.
 	param.responder_resources, param.initiator_depth = C.uint8_t(e.peer.InitiatorDepth), C.uint8_t(e.peer.ResponderResources)

@@ -93,6 +93,7 @@ type cmID struct {
 	passive, accepted bool
 	options           connect.Options
 	ownAckTimeout     bool
+	gaveQKey          bool // to a queue pair
 
 	eventsMu sync.Mutex
 	channel  *eventChannel // nil once destroyed
@@ -127,20 +128,27 @@ func newID(channel *C.struct_rdma_event_channel) (*cmID, error) {
 	return id, nil
 }
 
-var portSpaceNames = map[C.int]string{C.RDMA_PS_UDP: "RDMA_PS_UDP", C.RDMA_PS_IB: "RDMA_PS_IB", C.RDMA_PS_IPOIB: "RDMA_PS_IPOIB"}
+var portSpaceNames = map[C.int]string{C.RDMA_PS_IB: "RDMA_PS_IB", C.RDMA_PS_IPOIB: "RDMA_PS_IPOIB"}
 
+var portSpaceTypes = map[C.int]C.int{C.RDMA_PS_TCP: C.IBV_QPT_RC, C.RDMA_PS_UDP: C.IBV_QPT_UD}
+
+// A qpType of 0 is the port space's own.
+//
 //export verbenaCreateID
 func verbenaCreateID(channel *C.struct_rdma_event_channel, space, qpType C.int, out **C.struct_rdma_cm_id) C.int {
-	if space != C.RDMA_PS_TCP || qpType != C.IBV_QPT_RC {
+	if own, known := portSpaceTypes[space]; !known || cmp.Or(qpType, own) != own {
 		name := cmp.Or(portSpaceNames[space], fmt.Sprintf("port space %#x", space))
-		if space == C.RDMA_PS_TCP {
+		if known {
 			name = fmt.Sprintf("queue pair type %d", qpType)
 		}
-		return fail("rdma_create_id", unsupported("%s (only RDMA_PS_TCP with RC)", name))
+		return fail("rdma_create_id", unsupported("%s (only RDMA_PS_TCP with RC, and RDMA_PS_UDP with UD)", name))
 	}
 	id, err := newID(channel)
 	if err != nil {
 		return fail("rdma_create_id", err)
+	}
+	if space == C.RDMA_PS_UDP {
+		id.useDatagrams()
 	}
 	*out = &id.c.id
 	return 0

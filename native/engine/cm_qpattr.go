@@ -6,6 +6,8 @@ package main
 import "C"
 
 import (
+	"net/netip"
+
 	"github.com/verbena-rdma/verbena/internal/soft/connect"
 	"github.com/verbena-rdma/verbena/internal/soft/device"
 )
@@ -23,6 +25,8 @@ func verbenaInitQPAttr(c *C.struct_rdma_cm_id, attr *C.struct_ibv_qp_attr, mask 
 		*attr = C.struct_ibv_qp_attr{qp_state: state}
 		conn, known := id.qpAttr()
 		switch {
+		case id.options.Datagrams:
+			*mask = id.datagramQPAttr(attr)
 		case state == C.IBV_QPS_INIT, id.conn == nil:
 			*mask = C.IBV_QP_STATE | C.IBV_QP_PKEY_INDEX | C.IBV_QP_PORT | C.IBV_QP_ACCESS_FLAGS
 			attr.port_num, attr.qp_access_flags = onlyPort, id.access(conn, known)
@@ -31,11 +35,7 @@ func verbenaInitQPAttr(c *C.struct_rdma_cm_id, attr *C.struct_ibv_qp_attr, mask 
 		case state == C.IBV_QPS_RTR:
 			*mask = C.IBV_QP_STATE | C.IBV_QP_AV | C.IBV_QP_PATH_MTU | C.IBV_QP_DEST_QPN | C.IBV_QP_RQ_PSN |
 				C.IBV_QP_MAX_DEST_RD_ATOMIC | C.IBV_QP_MIN_RNR_TIMER
-			attr.ah_attr.is_global, attr.ah_attr.port_num = 1, onlyPort
-			attr.ah_attr.grh = C.struct_ibv_global_route{
-				dgid: conn.Path.Remote.Addr().As16(), sgid_index: C.uint8_t(id.gidIndex),
-				hop_limit: cmHopLimit, traffic_class: C.uint8_t(conn.Peer.TrafficClass),
-			}
+			attr.ah_attr = id.addressTo(conn.Path.Remote.Addr(), conn.Peer.TrafficClass)
 			attr.path_mtu, attr.dest_qp_num, attr.rq_psn = mtuCode(conn.Path.Info.MTU), C.uint32_t(conn.Peer.QP), C.uint32_t(conn.RecvPSN)
 			attr.max_dest_rd_atomic = C.uint8_t(conn.Peer.InitiatorDepth)
 		case state == C.IBV_QPS_RTS:
@@ -49,6 +49,12 @@ func verbenaInitQPAttr(c *C.struct_rdma_cm_id, attr *C.struct_ibv_qp_attr, mask 
 		}
 		return nil
 	})
+}
+
+func (id *cmID) addressTo(remote netip.Addr, trafficClass uint8) C.struct_ibv_ah_attr {
+	return C.struct_ibv_ah_attr{is_global: 1, port_num: onlyPort, grh: C.struct_ibv_global_route{
+		dgid: remote.As16(), sgid_index: C.uint8_t(id.gidIndex), hop_limit: cmHopLimit, traffic_class: C.uint8_t(trafficClass),
+	}}
 }
 
 // qpAttr returns the connection's attributes, with this end's parameters in place of the

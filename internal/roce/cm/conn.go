@@ -1,6 +1,6 @@
 // Package cm is the state machine of InfiniBand's connection manager (CM), free of I/O: the
-// handshake of REQ, REP and RTU, rejection, and disconnection, with retransmission. Functions
-// named cm_* in comments are those of Linux's drivers/infiniband/core/cm.c.
+// handshake of REQ, REP and RTU, rejection, disconnection and lookups, with retransmission.
+// Functions named cm_* and cma_* in comments are those of Linux's drivers/infiniband/core.
 package cm
 
 import (
@@ -44,6 +44,7 @@ type Ending uint8
 const (
 	EndedHere    Ending = iota // by Reject or Disconnect
 	Rejected                   // by the peer; Conn.Peer is its REJ
+	Answered                   // by the peer, as a Lookup is; Conn.Peer is its reply
 	Unconfirmed                // by a Disconnect that the peer never answered
 	Disconnected               // by the peer
 	CutShort                   // by the peer, which abandoned work that it had posted
@@ -70,6 +71,7 @@ type Conn struct {
 	localID, remoteID uint32
 	localQP           uint32
 	transaction       uint64
+	lookup            bool
 
 	unanswered wire.Message // the message to retransmit
 	retryDelay time.Duration
@@ -84,11 +86,15 @@ type Conn struct {
 
 // Dial sends req, whose LocalID names the connection, by calling send.
 func Dial(now mono.Time, req wire.Message, send func(*wire.Message)) *Conn {
+	req.Kind = wire.REQ
+	return request(now, req, send)
+}
+
+func request(now mono.Time, req wire.Message, send func(*wire.Message)) *Conn {
 	c := &Conn{
-		send: send, state: Requesting, addressValidated: true,
+		send: send, state: Requesting, addressValidated: true, lookup: req.Kind == wire.SIDRREQ,
 		localID: req.LocalID, localQP: req.QP, transaction: req.TransactionID,
 	}
-	req.Kind = wire.REQ
 	c.sendUntilAnswered(now, req, firstRetryDelay)
 	return c
 }
@@ -213,6 +219,10 @@ func (c *Conn) Sent(m *wire.Message) bool {
 
 // Handle takes a message from the peer's address that names this connection.
 func (c *Conn) Handle(m *wire.Message) {
+	if c.lookup {
+		c.handleSIDRREP(m)
+		return
+	}
 	if c.state != Requesting && m.LocalID != c.remoteID && m.Kind != wire.REJ {
 		return
 	}

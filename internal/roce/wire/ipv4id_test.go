@@ -92,7 +92,7 @@ func TestOnlyAREPIsChangedByDamageThatPasses(t *testing.T) {
 			damaged[d.offset] ^= d.bits
 			p.Parse(damaged)
 			got, _ := ParseMessage(&p)
-			if kind != REQ && kind != REP && kind != REJ {
+			if !slices.Contains([]Kind{REQ, REP, REJ, SIDRREQ, SIDRREP}, kind) {
 				got.PrivateData = want.PrivateData // it reaches no program
 			}
 			if changed := !reflect.DeepEqual(got, want); changed != IsREP(&p) {

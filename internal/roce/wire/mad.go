@@ -16,9 +16,10 @@ const (
 	// Base version 1, the connection manager's class, its version 2, and the method Send.
 	madPrefix = 0x01_07_02_03
 
-	// The service of a TCP port number in the RDMA IP connection manager, less the port.
-	ipServiceBase = 0x0106_0000
-	ipHeaderSize  = 36 // before the program's private data in a REQ
+	// The services of TCP and UDP port numbers in the RDMA IP connection manager, less the port.
+	tcpServiceBase, udpServiceBase = 0x0106_0000, 0x0111_0000
+
+	ipHeaderSize = 36 // before the program's private data in a request
 )
 
 // A Kind is a kind of connection message.
@@ -36,7 +37,10 @@ const (
 )
 
 // privateDataAt is where a program's bytes start in each kind's body. They run to its end.
-var privateDataAt = map[Kind]int{REQ: 140 + ipHeaderSize, MRA: 10, REJ: 84, REP: 36, RTU: 8, DREQ: 12, DREP: 8}
+var privateDataAt = map[Kind]int{
+	REQ: 140 + ipHeaderSize, MRA: 10, REJ: 84, REP: 36, RTU: 8, DREQ: 12, DREP: 8,
+	SIDRREQ: sidrREQDataAt, SIDRREP: sidrREPDataAt,
+}
 
 // A Reason says why a REJ was sent.
 type Reason uint16
@@ -73,7 +77,7 @@ type Message struct {
 	LocalID, RemoteID uint32 // communication IDs: the sender's and the receiver's
 	PrivateData       []byte // padded with zeros on receipt
 
-	// QP is the sender's queue pair in a REQ or REP, and the receiver's in a DREQ.
+	// QP is the sender's queue pair in a REQ, REP or SIDRREP, and the receiver's in a DREQ.
 	QP uint32
 
 	// REQ and REP.
@@ -86,7 +90,7 @@ type Message struct {
 	// FlowControl and SRQ describe the sender's queue pair to the receiver's program.
 	FlowControl, SRQ bool
 
-	// REQ.
+	// REQ. A SIDRREQ has ServiceID and the addresses, and a SIDRREP has ServiceID.
 	ServiceID uint64
 	Transport uint8 // 0 is the reliable connection
 	Src       netip.AddrPort
@@ -100,14 +104,22 @@ type Message struct {
 	// REJ and MRA.
 	Subject Subject
 	Reason  Reason
+
+	// SIDRREP.
+	Status SIDRStatus
+	QKey   uint32
 }
 
 // ServiceID returns the service that a listener on port offers.
-func ServiceID(port uint16) uint64 { return ipServiceBase + uint64(port) }
+func ServiceID(port uint16) uint64 { return tcpServiceBase + uint64(port) }
 
-// Port returns the port that a REQ asks for, if it asks for one.
+// Port returns the port that a REQ or SIDRREQ asks for, if it asks for one in its own port space.
 func (m *Message) Port() (port uint16, ok bool) {
-	return uint16(m.ServiceID), m.ServiceID&^0xffff == ipServiceBase
+	base := uint64(tcpServiceBase)
+	if m.Kind == SIDRREQ {
+		base = udpServiceBase
+	}
+	return uint16(m.ServiceID), m.ServiceID&^0xffff == base
 }
 
 // Packet returns the datagram that carries m.
@@ -131,6 +143,10 @@ func (m *Message) Packet() Packet {
 		b[8], b[9] = byte(m.Subject)<<6, serviceTimeout<<3
 	case DREQ:
 		put24(b[8:], m.QP)
+	case SIDRREQ:
+		m.putSIDRREQ(b)
+	case SIDRREP:
+		m.putSIDRREP(b)
 	}
 	return Packet{Op: DatagramSend, DestQP: ManagementQP, SrcQP: ManagementQP, QKey: managementQKey, Payload: mad}
 }
@@ -161,11 +177,14 @@ func (m *Message) putREQ(b []byte) {
 	copy(b[56:], src[:])
 	copy(b[72:], dst[:])
 	b[92], b[93], b[95] = m.TrafficClass, hopLimit, m.AckTimeout<<3
+	m.putIPHeader(b[140:])
+}
 
-	ip := b[140:]
+func (m *Message) putIPHeader(ip []byte) {
+	src, dst := m.Src.Addr().As16(), m.Dst.As16()
 	be.PutUint16(ip[2:], m.Src.Port())
 	ip[1] = 6 << 4
-	if m.Dst.Is4() {
+	if m.Src.Addr().Is4() {
 		ip[1] = 4 << 4
 		clear(src[:12]) // unlike the GIDs, these are not mapped
 		clear(dst[:12])
@@ -219,6 +238,10 @@ func ParseMessage(p *Packet) (m Message, ok bool) {
 		m.Subject = Subject(b[8] >> 6)
 	case DREQ:
 		m.QP = get24(b[8:])
+	case SIDRREQ:
+		m.parseSIDRREQ(b)
+	case SIDRREP:
+		m.parseSIDRREP(b)
 	}
 	return m, true
 }
@@ -231,13 +254,15 @@ func (m *Message) parseREQ(b []byte) {
 	m.MTU, m.RNRRetries = mtuOf(b[50]>>4), b[50]&7
 	m.FlowControl, m.SRQ = b[43]&1 != 0, b[51]>>3&1 != 0
 	m.Retries, m.TrafficClass, m.AckTimeout = b[47]&7, b[92], b[95]>>3
+	m.Src, m.Dst = parseIPHeader(b[140:])
+}
 
-	ip := b[140:]
+func parseIPHeader(ip []byte) (netip.AddrPort, netip.Addr) {
 	src, dst := netip.AddrFrom16([16]byte(ip[4:])), netip.AddrFrom16([16]byte(ip[20:]))
 	if ip[1]>>4 == 4 {
 		src, dst = netip.AddrFrom4([4]byte(ip[16:])), netip.AddrFrom4([4]byte(ip[32:]))
 	}
-	m.Src, m.Dst = netip.AddrPortFrom(src, be.Uint16(ip[2:])), dst
+	return netip.AddrPortFrom(src, be.Uint16(ip[2:])), dst
 }
 
 func (m *Message) parseREJ(b []byte) {

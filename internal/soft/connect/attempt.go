@@ -57,7 +57,7 @@ func (d *dial) try(form wire.Form) {
 	a.req.Src, a.req.Extension = netip.AddrPortFrom(a.route.Local, d.route.Local.Port()), a.route.Extension
 	a.req.Extension.Redirectable = d.id.opts.Redirectable
 	d.in(knockDelay, a.knock)
-	if form == wire.RoCE {
+	if form == wire.RoCE && !d.id.opts.Datagrams {
 		d.measurePath(a.route.Remote.Addr(), d.route.MTU, a.request)
 	} else {
 		a.request(d.route.MTU)
@@ -105,8 +105,12 @@ func (a *attempt) request(mtu int) {
 	d := a.dial
 	a.endHandshake()
 	a.h, a.sentAt = d.newHandshake(a.route, a.changed), d.now()
-	a.req.MTU, a.req.LocalID, a.req.TransactionID = mtu, a.h.id, roceudp.Random()
-	a.h.conn = cm.Dial(a.sentAt, a.req, a.route.SendMessage)
+	if a.req.MTU, a.req.LocalID = mtu, a.h.id; d.id.opts.Datagrams {
+		a.h.conn = cm.Lookup(a.sentAt, a.req, a.route.SendMessage)
+	} else {
+		a.req.TransactionID = roceudp.Random()
+		a.h.conn = cm.Dial(a.sentAt, a.req, a.route.SendMessage)
+	}
 	if a.form == wire.RoCE {
 		a.h.conn.Postpone(a.sentAt.Add(d.id.opts.FirstRetryDelay))
 	}
@@ -119,6 +123,8 @@ func (a *attempt) changed() {
 		a.dial.won(a)
 		a.startProbe()
 	case state != cm.Closed:
+	case a.h.conn.Ending() == cm.Answered:
+		a.lookedUp(answer)
 	case answer.Kind != wire.REJ || a.probe != nil:
 		a.fail(provider.ErrWithdrawn)
 	case answer.Reason == wire.ReasonInvalidMTU && answer.MTU != 0 && answer.MTU < a.req.MTU:

@@ -24,8 +24,8 @@ const (
 	redialDelay = 50 * time.Millisecond
 )
 
-// A dial races one attempt on each wire form that is allowed. Both carry one PSN, so that a
-// listener knows them for twins. The first REP wins.
+// A dial races one attempt on each wire form that is allowed. Both carry one PSN, or in a lookup one
+// transaction ID, so that a listener knows them for twins. The first REP wins.
 type dial struct {
 	*Manager
 	id        *ID
@@ -58,20 +58,24 @@ func (m *Manager) Resolve(peer netip.AddrPort, opts provider.Options) (route pro
 // Dial starts a connection on a route from Resolve, whose local port the caller has named.
 // ConnectResponse or an ending follows. For what notify may do, see [ID.Notify].
 func (m *Manager) Dial(route provider.ConnInfo, params ConnParams, opts Options, notify func(Event)) (*ID, error) {
-	if err := provider.CheckPrivateData(params.PrivateData, provider.MaxDialData); err != nil {
+	maxData, serviceID := provider.MaxDialData, wire.ServiceID
+	if opts.Datagrams {
+		maxData, serviceID = wire.MaxSIDRREQData, wire.DatagramServiceID
+	}
+	if err := provider.CheckPrivateData(params.PrivateData, maxData); err != nil {
 		return nil, err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	id := &ID{manager: m, opts: &opts, notify: notify}
 	d := &dial{Manager: m, id: id, route: route, req: params.message(m.guid, randomPSN()), startedAt: m.now()}
-	d.req.ServiceID, d.req.Dst = wire.ServiceID(route.Remote.Port()), route.Remote.Addr()
+	d.req.ServiceID, d.req.Dst, d.req.TransactionID = serviceID(route.Remote.Port()), route.Remote.Addr(), roceudp.Random()
 	id.dial = d
 	d.in(opts.PeerTimeout, d.timeOut)
 	if opts.Unanswered != nil {
 		d.in(min(unansweredDelay, opts.PeerTimeout/4), d.reportIfUnanswered)
 	}
-	if !opts.MeasureFirst {
+	if !opts.MeasureFirst || opts.Datagrams {
 		d.start()
 		return id, nil
 	}
@@ -182,6 +186,8 @@ func (e *untriedError) Error() string {
 func (d *dial) fail(err error) {
 	e := Event{Type: Rejected, Err: err, Peer: ConnParams{PrivateData: make([]byte, provider.MaxRejectData)}}
 	switch rejected, ok := errors.AsType[*rejError](err); {
+	case d.id.opts.Datagrams && errors.Is(err, provider.ErrRefused):
+		e = Event{Type: Unreachable, Err: err, Peer: ConnParams{PrivateData: make([]byte, wire.MaxSIDRREPData)}, Status: wire.SIDRNoService}
 	case ok:
 		e.Reason, e.Peer.PrivateData = rejected.reason, rejected.privateData
 	case errors.Is(err, provider.ErrWithdrawn):

@@ -73,7 +73,7 @@ func (w *world) close() {
 			expect.OK(w.t, e.qp.Close())
 		}
 	}
-	time.Sleep(pathMTULife + time.Second)
+	time.Sleep(max(pathMTULife, answerMemory) + time.Second)
 	synctest.Wait()
 	for _, n := range w.nodes {
 		n.wantEmpty()
@@ -107,6 +107,7 @@ func nameOf(d udptest.Datagram) (name string) {
 	case ok:
 		name = map[wire.Kind]string{
 			wire.REQ: "REQ", wire.REP: "REP", wire.RTU: "RTU", wire.MRA: "MRA", wire.REJ: "REJ", wire.DREQ: "DREQ", wire.DREP: "DREP",
+			wire.SIDRREQ: "lookup", wire.SIDRREP: "answer",
 		}[m.Kind]
 	case p.Parse(d.Data) && p.Op == wire.Ack:
 		name = "ACK"
@@ -211,9 +212,9 @@ func (n *node) wantEmpty() {
 	n.w.t.Helper()
 	open := n.Sockets()
 	n.locked(func() {
-		if len(n.handshakes)+len(n.requests)+len(n.peers)+len(n.listeners)+len(n.pathMTUs)+len(open) > 0 {
-			n.w.t.Errorf("%v still has %d handshakes, %d requests, %d peers, %d listeners, %d path MTUs and the sockets %v",
-				n.Addr, len(n.handshakes), len(n.requests), len(n.peers), len(n.listeners), len(n.pathMTUs), open)
+		if len(n.handshakes)+len(n.requests)+len(n.peers)+len(n.listeners)+len(n.pathMTUs)+len(n.lookups)+len(open) > 0 {
+			n.w.t.Errorf("%v still has %d handshakes, %d requests, %d peers, %d listeners, %d path MTUs, %d lookups and the sockets %v",
+				n.Addr, len(n.handshakes), len(n.requests), len(n.peers), len(n.listeners), len(n.pathMTUs), len(n.lookups), open)
 		}
 	})
 }

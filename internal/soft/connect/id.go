@@ -49,6 +49,9 @@ type Options struct {
 	// runs like a notify function, perhaps twice.
 	Unanswered func()
 
+	// Datagrams chooses the UDP port space, where nothing is connected. A dial only looks up the
+	// listener's UD queue pair, and ends with Established or Unreachable. The listener's ID has no events.
+	Datagrams bool
 	// Shared lets other listeners that set it bind the address too, until one listens.
 	Shared bool
 	// OnlyIPv6 keeps the IPv6 wildcard from covering IPv4.
@@ -58,6 +61,7 @@ type Options struct {
 // ConnParams is what one end says of its queue pair in a REQ or a REP, as in rdma_conn_param.
 type ConnParams struct {
 	QP          uint32
+	QKey        uint32 // in the answer to a lookup
 	PrivateData []byte // padded with zeros on receipt
 	// The READs and atomics that this end can serve at once, and may have outstanding.
 	ResponderResources, InitiatorDepth uint8
@@ -78,7 +82,7 @@ func (p ConnParams) message(guid uint64, recvPSN wire.PSN) wire.Message {
 
 func paramsIn(m *wire.Message) ConnParams {
 	return ConnParams{
-		QP: m.QP, PrivateData: m.PrivateData, ResponderResources: m.ResponderResources, InitiatorDepth: m.InitiatorDepth,
+		QP: m.QP, QKey: m.QKey, PrivateData: m.PrivateData, ResponderResources: m.ResponderResources, InitiatorDepth: m.InitiatorDepth,
 		RNRRetries: m.RNRRetries, FlowControl: m.FlowControl, SRQ: m.SRQ,
 		Retries: m.Retries, AckTimeout: m.AckTimeout, TrafficClass: m.TrafficClass,
 	}
@@ -101,7 +105,7 @@ type EventType uint8
 // The last three each end the ID.
 const (
 	ConnectResponse EventType = iota // the listener has accepted: Establish or Reject
-	Established                      // the dialer has confirmed
+	Established                      // the dialer has confirmed, or a lookup has succeeded
 	Rejected
 	Unreachable
 	Disconnected
@@ -110,9 +114,10 @@ const (
 // An Event is something that has happened to an ID.
 type Event struct {
 	Type EventType
-	// Peer is the listener's for ConnectResponse, and has only private data for Rejected.
+	// Peer is the listener's for ConnectResponse and for a lookup, and has only private data for Rejected.
 	Peer   ConnParams
-	Reason wire.Reason // for Rejected
+	Reason wire.Reason     // for Rejected
+	Status wire.SIDRStatus // for a lookup that was turned down
 	// Err explains an ending, other than a Disconnect that the peer has confirmed.
 	Err error
 }
@@ -127,6 +132,7 @@ type ID struct {
 	notify   func(Event)
 	dial     *dial      // until it is answered
 	h        *handshake // from then until Close
+	lookup   *lookup    // in place of h, for a listener of datagrams
 	attr     QPAttr
 	reported cm.State
 	giveUp   *timer // on an RTU
@@ -190,7 +196,7 @@ func (id *ID) report() {
 	case state != cm.Closed:
 	case ending == cm.Rejected:
 		rej := &h.conn.Peer
-		id.notify(Event{Rejected, ConnParams{PrivateData: rej.PrivateData}, rej.Reason, provider.ErrWithdrawn})
+		id.notify(Event{Type: Rejected, Peer: ConnParams{PrivateData: rej.PrivateData}, Reason: rej.Reason, Err: provider.ErrWithdrawn})
 	case ending != cm.EndedHere, before == cm.Disconnecting:
 		id.notify(Event{Type: Disconnected, Err: explainEnding(ending, h.route.Remote)})
 	case before == cm.Accepted:
@@ -237,6 +243,9 @@ func (id *ID) step(f func(*handshake), states ...cm.State) error {
 
 // Accept answers a request, after Notify. Established or an ending follows.
 func (id *ID) Accept(params ConnParams) error {
+	if id.lookup != nil {
+		return id.lookup.answer(wire.SIDRSuccess, params)
+	}
 	if err := provider.CheckPrivateData(params.PrivateData, provider.MaxAcceptData); err != nil {
 		return err
 	}
@@ -263,6 +272,9 @@ func (id *ID) NotifyEstablished() error {
 
 // Reject turns down a request or a ConnectResponse. No event follows.
 func (id *ID) Reject(reason wire.Reason, privateData []byte) error {
+	if id.lookup != nil {
+		return id.lookup.answer(wire.SIDRRejected, ConnParams{PrivateData: privateData})
+	}
 	if err := provider.CheckPrivateData(privateData, provider.MaxRejectData); err != nil {
 		return err
 	}
@@ -297,6 +309,7 @@ func (id *ID) Close(peerSilent bool) <-chan struct{} {
 	}
 	id.gone = make(chan struct{})
 	id.dial.stop()
+	id.lookup.abandon()
 	h := id.h
 	if id.h = nil; h == nil {
 		close(id.gone)

@@ -105,13 +105,14 @@ func (ln *Listener) bindOwnPort(addr netip.AddrPort) error {
 	return nil
 }
 
-// claim files ln, unless another listener has its sockets. Between different sockets the system decides.
+// claim files ln, unless another listener of its port space has its sockets.
+// Between different sockets the system decides.
 func (ln *Listener) claim(shared bool) error {
 	m := ln.manager
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, other := range m.listeners {
-		if other == ln || shared && other.opts.Shared || !slices.ContainsFunc(other.leases, ln.holds) {
+		if other == ln || other.opts.Datagrams != ln.opts.Datagrams || shared && other.opts.Shared || !slices.ContainsFunc(other.leases, ln.holds) {
 			continue
 		}
 		return fmt.Errorf("%w: this process already has port %d", provider.ErrAddrInUse, ln.addr.Port())
@@ -225,12 +226,9 @@ func (ln *Listener) remember(h *handshake) bool {
 // request takes a REQ that is not a repeat.
 func (m *Manager) request(via roceudp.Route, req *wire.Message) {
 	rej, _ := cm.AnswerStray(req, m.guid)
-	i := slices.IndexFunc(m.listeners, func(ln *Listener) bool { return ln.serves(via, req) })
-	if i < 0 {
+	switch ln := m.listenerFor(via, req); {
+	case ln == nil:
 		via.SendMessage(&rej)
-		return
-	}
-	switch ln := m.listeners[i]; {
 	case ln.Redirector != nil && req.Extension.Redirectable:
 		rej.Reason, rej.PrivateData = wire.ReasonRedirect, ln.Redirector.Offer()
 		via.SendMessage(&rej)
@@ -240,6 +238,16 @@ func (m *Manager) request(via roceudp.Route, req *wire.Message) {
 	case !ln.admit(via, req, &rej):
 		via.SendMessage(&rej)
 	}
+}
+
+// listenerFor returns nil if nothing listens for the request.
+func (m *Manager) listenerFor(via roceudp.Route, req *wire.Message) *Listener {
+	for _, ln := range m.listeners {
+		if ln.opts.Datagrams == (req.Kind == wire.SIDRREQ) && ln.serves(via, req) {
+			return ln
+		}
+	}
+	return nil
 }
 
 func (ln *Listener) serves(via roceudp.Route, req *wire.Message) bool {
@@ -278,11 +286,7 @@ func (ln *Listener) admit(via roceudp.Route, req, rej *wire.Message) bool {
 	h.key, h.conn = keyOf(req, via.Form), cm.Incoming(*req, h.id, via.SendMessage)
 	m.requests[h.key] = h
 
-	path := &roceudp.Path{Info: via.Describe(req.MTU)}
-	path.Info.Local = netip.AddrPortFrom(via.Local, ln.addr.Port())
-	if via.Form == wire.RoCE {
-		path.Info.Remote = netip.AddrPortFrom(via.Remote.Addr(), req.Src.Port())
-	}
+	path := &roceudp.Path{Info: ln.describe(via, req)}
 	if req.MTU > linkMTU {
 		path.MaxPayload = linkMTU
 	}
@@ -290,4 +294,13 @@ func (ln *Listener) admit(via roceudp.Route, req, rej *wire.Message) bool {
 	id.adopt(h, path, randomPSN())
 	ln.requests <- id
 	return true
+}
+
+func (ln *Listener) describe(via roceudp.Route, req *wire.Message) provider.ConnInfo {
+	info := via.Describe(req.MTU)
+	info.Local = netip.AddrPortFrom(via.Local, ln.addr.Port())
+	if via.Form == wire.RoCE {
+		info.Remote = netip.AddrPortFrom(via.Remote.Addr(), req.Src.Port())
+	}
+	return info
 }

@@ -32,6 +32,8 @@ type Manager struct {
 	peers      map[netip.AddrPort]*peer
 	listeners  []*Listener
 	pathMTUs   map[pathMTUKey]*pathMTU
+	lookups    map[lookupKey]*lookup
+	answers    int // how many of those have had their reply
 }
 
 // A requestKey is the same for the repeats of a REQ. Its twin's differs only in the form.
@@ -54,7 +56,7 @@ func NewManager(d *device.Device) *Manager {
 	m := &Manager{
 		device: d, ports: d.Ports, guid: localGUID | roceudp.Random()>>8,
 		handshakes: make(map[uint32]*handshake), requests: make(map[requestKey]*handshake),
-		peers: make(map[netip.AddrPort]*peer), pathMTUs: make(map[pathMTUKey]*pathMTU),
+		peers: make(map[netip.AddrPort]*peer), pathMTUs: make(map[pathMTUKey]*pathMTU), lookups: make(map[lookupKey]*lookup),
 	}
 	d.Ports.OnMessage = func(via roceudp.Route, msg *wire.Message, refused bool) {
 		m.locked(func() { m.handle(via, msg, refused) })
@@ -108,6 +110,8 @@ func (m *Manager) handle(via roceudp.Route, msg *wire.Message, refused bool) {
 		h = m.repeated(msg, via.Form)
 	}
 	switch {
+	case msg.Kind == wire.SIDRREQ:
+		m.takeLookup(via, msg)
 	case h == nil && msg.Kind == wire.REQ:
 		m.request(via, msg)
 	case h == nil:
@@ -145,5 +149,8 @@ func (m *Manager) DisconnectAll() {
 		h.conn.Reject(wire.Message{Reason: wire.ReasonProgram})
 		h.conn.Disconnect(m.now())
 		h.changed = func() {}
+	}
+	for _, l := range m.lookups {
+		l.abandon()
 	}
 }

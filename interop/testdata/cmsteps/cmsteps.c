@@ -5,6 +5,8 @@
  *	cmsteps alone OWN-ADDRESS
  *	cmsteps serve OWN-ADDRESS
  *	cmsteps dial SERVER-ADDRESS
+ *	cmsteps serve-udp OWN-ADDRESS
+ *	cmsteps dial-udp SERVER-ADDRESS
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -31,6 +33,7 @@
 
 static const char *host;
 static struct rdma_event_channel *channel;
+static enum rdma_port_space space = RDMA_PS_TCP;
 static char data[255] = "private";
 
 static struct sockaddr *at(const char *node, const char *port)
@@ -45,7 +48,7 @@ static struct rdma_cm_id *new_id(void)
 {
 	struct rdma_cm_id *id;
 
-	MUST(rdma_create_id(channel, &id, "context", RDMA_PS_TCP));
+	MUST(rdma_create_id(channel, &id, "context", space));
 	return id;
 }
 
@@ -57,12 +60,17 @@ static int readable(struct rdma_event_channel *c)
 static void show_event(const struct rdma_cm_event *e)
 {
 	const struct rdma_conn_param *p = &e->param.conn;
+	const struct rdma_ud_param *ud = &e->param.ud;
 
 	printf("%s status %d listener %d context %s", rdma_event_str(e->event), e->status, !!e->listen_id,
 	       e->id->context ? (char *)e->id->context : "none");
 	if (p->private_data_len)
 		printf(" data %d \"%s\"", p->private_data_len, (char *)p->private_data);
-	if (p->qp_num)
+	if (e->id->ps == RDMA_PS_UDP && ud->qp_num)
+		printf(" qkey %#x global %d port %d class %d peer's GID %d", ud->qkey, ud->ah_attr.is_global,
+		       ud->ah_attr.port_num, ud->ah_attr.grh.traffic_class,
+		       !memcmp(&ud->ah_attr.grh.dgid, &e->id->route.addr.addr.ibaddr.dgid, 16));
+	if (e->id->ps == RDMA_PS_TCP && p->qp_num)
 		printf(" responder %d initiator %d flow %d retry %d rnr %d srq %d", p->responder_resources,
 		       p->initiator_depth, p->flow_control, p->retry_count, p->rnr_retry_count, p->srq);
 	putchar('\n');
@@ -141,6 +149,7 @@ static void give_qp(struct rdma_cm_id *id)
 {
 	struct ibv_qp_init_attr attr = small;
 
+	attr.qp_type = id->qp_type;
 	MUST(rdma_create_qp(id, NULL, &attr));
 }
 
@@ -419,15 +428,94 @@ static void dial(void)
 	dial_plainly("# the dialer exits", PORT);
 }
 
+static void show_qkey(struct rdma_cm_id *id)
+{
+	struct ibv_qp_attr a = {.qp_state = IBV_QPS_RTS};
+	int mask;
+
+	MUST(rdma_init_qp_attr(id, &a, &mask));
+	printf("space %#x type %d mask %#x port %d qkey %#x\n", id->ps, id->qp_type, mask, a.port_num, a.qkey);
+}
+
+static void serve_udp(void)
+{
+	struct rdma_cm_id *connected = new_id(), *listener, *id;
+	static char buffer[64];
+
+	MUST(rdma_bind_addr(connected, at(host, PORT)) || rdma_listen(connected, 4));
+	space = RDMA_PS_UDP;
+	listener = new_id();
+	SHOW(rdma_bind_addr(listener, at(host, PORT)) || rdma_listen(listener, 4));
+	SHOW(rdma_bind_addr(new_id(), at(host, PORT)));
+	fputs("listening\n", stderr);
+
+	id = next_request("# rejected");
+	SHOW(rdma_reject(id, data, 137));
+	SHOW(rdma_reject(id, "full", 5));
+	SHOW(rdma_reject(id, NULL, 0));
+
+	MUST(rdma_destroy_id(next_request("# destroyed")));
+
+	id = next_request("# too much data");
+	SHOW(rdma_accept(id, &(struct rdma_conn_param){data, 137, .qp_num = 99}));
+
+	id = next_request("# accepted");
+	show_id(id);
+	show_qkey(id);
+	give_qp(id);
+	show_state(id->qp);
+	MUST(rdma_post_recv(id, NULL, buffer, sizeof(buffer), rdma_reg_msgs(id, buffer, sizeof(buffer))));
+	SHOW(rdma_migrate_id(id, NULL));
+	SHOW(rdma_accept(id, &(struct rdma_conn_param){data, 136, .responder_resources = 200}));
+	await_completion(id->recv_cq);
+	printf("received \"%s\"\n", buffer + sizeof(struct ibv_grh));
+	SHOW(rdma_accept(id, NULL));
+	SHOW(rdma_notify(id, IBV_EVENT_COMM_EST));
+}
+
+static void dial_udp(void)
+{
+	struct rdma_cm_id *id;
+	struct rdma_addrinfo *server;
+	struct ibv_qp_init_attr attr = small;
+
+	space = RDMA_PS_UDP;
+	rdma_destroy_ep(dial_plainly("# nothing listens", CLOSED_PORT));
+	rdma_destroy_ep(dial_plainly("# rejected", PORT));
+	id = dial_plainly("# destroyed", PORT);
+	SHOW(rdma_disconnect(id));
+	show_state(id->qp);
+
+	puts("# too much data");
+	id = resolve(new_id(), PORT);
+	SHOW(rdma_connect(id, &(struct rdma_conn_param){data, 181}));
+	SHOW(rdma_connect(id, NULL));
+	next_event(channel);
+	SHOW(rdma_connect(id, NULL));
+
+	puts("# accepted");
+	MUST(rdma_getaddrinfo(host, PORT, &(struct rdma_addrinfo){.ai_port_space = space}, &server));
+	MUST(rdma_create_ep(&id, server, NULL, &attr));
+	show_qkey(id);
+	SHOW(rdma_connect(id, &(struct rdma_conn_param){data, 180}));
+	show_event(id->event);
+	struct rdma_ud_param *peer = &id->event->param.ud;
+	struct ibv_ah *ah = ibv_create_ah(id->pd, &peer->ah_attr);
+	MUST(!ah || rdma_post_ud_send(id, NULL, data, 8, NULL, IBV_SEND_INLINE, ah, peer->qp_num));
+	await_completion(id->send_cq);
+}
+
 int main(int argc, char **argv)
 {
 	if (argc != 3) {
-		fputs("usage: cmsteps alone|serve|dial ADDRESS\n", stderr);
+		fputs("usage: cmsteps alone|serve|dial|serve-udp|dial-udp ADDRESS\n", stderr);
 		return 2;
 	}
 	setlinebuf(stdout);
 	host = argv[2];
 	MUST(!(channel = rdma_create_event_channel()));
-	(!strcmp(argv[1], "serve") ? serve : !strcmp(argv[1], "dial") ? dial : alone)();
+	const char *role = argv[1];
+	(!strcmp(role, "serve") ? serve : !strcmp(role, "serve-udp") ? serve_udp :
+	 !strcmp(role, "dial") ? dial : !strcmp(role, "dial-udp") ? dial_udp : alone)();
 	return 0;
 }

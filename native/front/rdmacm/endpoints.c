@@ -114,8 +114,7 @@ static int make_active(struct rdma_cm_id *id, struct rdma_addrinfo *res, struct 
 int rdma_create_ep(struct rdma_cm_id **out, struct rdma_addrinfo *res, struct ibv_pd *pd,
 		   struct ibv_qp_init_attr *qp_init_attr)
 {
-	struct rdma_cm_id *id = ENGINE_NEW(struct rdma_cm_id, verbenaCreateID, NULL, res->ai_port_space,
-					   res->ai_qp_type ?: IBV_QPT_RC);
+	struct rdma_cm_id *id = ENGINE_NEW(struct rdma_cm_id, verbenaCreateID, NULL, res->ai_port_space, res->ai_qp_type);
 
 	if (!id)
 		return -1;

@@ -8,7 +8,7 @@ int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, v
 {
 	if (refuse_rsockets_probe(ps))
 		return -1;
-	struct rdma_cm_id *made = ENGINE_NEW(struct rdma_cm_id, verbenaCreateID, channel, ps, IBV_QPT_RC);
+	struct rdma_cm_id *made = ENGINE_NEW(struct rdma_cm_id, verbenaCreateID, channel, ps, 0);
 
 	if (!made)
 		return -1;
@@ -64,6 +64,12 @@ __be16 rdma_get_dst_port(struct rdma_cm_id *id)
 	return id->route.addr.dst_sin.sin_port;
 }
 
+/* Like finish, for a call that in the UDP port space no event answers. */
+static int finish_if_connected(struct rdma_cm_id *id, int err)
+{
+	return id->qp_type == IBV_QPT_UD ? err : finish(id, err);
+}
+
 int rdma_listen(struct rdma_cm_id *id, int backlog)
 {
 	(void)backlog;
@@ -86,7 +92,7 @@ int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 
 	if (!err && (err = ENGINE(verbenaAccept, id)))
 		stop_qp(id);
-	return as_minus_one(finish(id, err));
+	return as_minus_one(finish_if_connected(id, err));
 }
 
 int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
@@ -107,5 +113,5 @@ int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
 /* The queue pair stops first: that sends the acknowledgements that it owes. */
 int rdma_disconnect(struct rdma_cm_id *id)
 {
-	return as_minus_one(finish(id, stop_qp(id) ?: ENGINE(verbenaDisconnect, id)));
+	return as_minus_one(finish_if_connected(id, stop_qp(id) ?: ENGINE(verbenaDisconnect, id)));
 }

@@ -19,9 +19,20 @@ static int move_qp(struct rdma_cm_id *id, struct ibv_qp *qp, enum ibv_qp_state s
 /* It passes through INIT again, because only now are the access rights known. */
 int start_qp(struct rdma_cm_id *id)
 {
-	if (!id->qp)
+	if (!id->qp || id->qp_type == IBV_QPT_UD)
 		return 0;
 	return move_qp(id, id->qp, IBV_QPS_INIT) ?: move_qp(id, id->qp, IBV_QPS_RTR) ?: move_qp(id, id->qp, IBV_QPS_RTS);
+}
+
+/* A UD queue pair needs nothing from a peer, so it goes straight to RTS (ucma_init_ud_qp). */
+static int prepare_qp(struct rdma_cm_id *id)
+{
+	int err = move_qp(id, id->qp, IBV_QPS_INIT);
+
+	if (err || id->qp_type != IBV_QPT_UD)
+		return err;
+	return ibv_modify_qp(id->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RTR}, IBV_QP_STATE) ?:
+	       ibv_modify_qp(id->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN);
 }
 
 int stop_qp(struct rdma_cm_id *id)
@@ -79,7 +90,7 @@ int rdma_create_qp_ex(struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *attr)
 	int err = supply_cq(id, &attr->send_cq, attr->cap.max_send_wr, &id->send_cq, &id->send_cq_channel) ?:
 		  supply_cq(id, &attr->recv_cq, attr->cap.max_recv_wr, &id->recv_cq, &id->recv_cq_channel);
 	if (!err)
-		err = (id->qp = ibv_create_qp_ex(id->verbs, attr)) ? move_qp(id, id->qp, IBV_QPS_INIT) : errno;
+		err = (id->qp = ibv_create_qp_ex(id->verbs, attr)) ? prepare_qp(id) : errno;
 	if (err)
 		rdma_destroy_qp(id);
 	else

@@ -23,7 +23,7 @@ void drop_event(struct rdma_cm_id *id);
 /* Ends a call that an event answers, and that has so far given err. A synchronous id waits for the event. */
 int finish(struct rdma_cm_id *id, int err);
 
-/* These move the id's own queue pair, if it has one, to RTS and to the error state. */
+/* These move the id's own queue pair, if it has one, to RTS and to the error state. A UD one starts in RTS. */
 int start_qp(struct rdma_cm_id *id);
 int stop_qp(struct rdma_cm_id *id);
 

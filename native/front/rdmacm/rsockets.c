@@ -106,12 +106,24 @@ static call_t *find(call_t *_Atomic *cache, const char *name)
 		return call ? call(a, b, c, d, e, f) : -1;        \
 	}
 
-FORWARD(rsocket) FORWARD(rbind) FORWARD(rlisten) FORWARD(raccept) FORWARD(rconnect) FORWARD(rshutdown) FORWARD(rclose)
+FORWARD(rbind) FORWARD(rlisten) FORWARD(raccept) FORWARD(rconnect) FORWARD(rshutdown) FORWARD(rclose)
 FORWARD(rrecv) FORWARD(rrecvfrom) FORWARD(rrecvmsg) FORWARD(rread) FORWARD(rreadv)
 FORWARD(rsend) FORWARD(rsendto) FORWARD(rsendmsg) FORWARD(rwrite) FORWARD(rwritev)
 FORWARD(rgetpeername) FORWARD(rgetsockname) FORWARD(rsetsockopt) FORWARD(rgetsockopt) FORWARD(rfcntl)
 FORWARD(riomap) FORWARD(riounmap) FORWARD(riowrite)
 FORWARD(repoll_create) FORWARD(repoll_ctl) FORWARD(repoll_wait)
+
+/* A datagram rsocket binds a UDP socket and an id to one port number, and here an id's port is that UDP port. */
+int rsocket(int domain, int type, int protocol)
+{
+	static call_t *_Atomic cache;
+
+	if (type == SOCK_DGRAM)
+		return as_minus_one(verbena_lacks("rsocket with SOCK_DGRAM"));
+	call_t *call = find(&cache, "rsocket");
+
+	return call ? call(domain, type, protocol, 0, 0, 0) : -1;
+}
 
 /* These two take ordinary descriptors as well, and before the first rsocket there are no others. */
 
