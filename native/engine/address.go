@@ -25,7 +25,7 @@ func (d *ibvDevice) addressOf(attr *C.struct_ibv_ah_attr) (device.Address, error
 	}
 	local, err := d.GID(int(attr.grh.sgid_index))
 	if err == nil && !local.IsValid() {
-		err = fmt.Errorf("GID index %d is empty, as its address has left the interface", attr.grh.sgid_index)
+		err = fmt.Errorf("GID index %d is empty; ibv_devinfo -v lists those in use", attr.grh.sgid_index)
 	}
 	remote := d.Scoped(netip.AddrFrom16(attr.grh.dgid))
 	return device.Address{Local: d.Source(local, remote), Remote: remote, TrafficClass: uint8(attr.grh.traffic_class)},

@@ -67,7 +67,7 @@ func verbenaQueryPort(c *C.struct_ibv_context, port C.uint8_t, attr *C.struct_ib
 	*attr = C.struct_ibv_port_attr{
 		state: C.IBV_PORT_DOWN, phys_state: physicalDisabled,
 		max_mtu: C.IBV_MTU_4096, active_mtu: mtuCode(state.MTU),
-		gid_tbl_len: C.int(len(state.GIDs)), pkey_tbl_len: 1,
+		gid_tbl_len: C.int(len(state.Table())), pkey_tbl_len: 1,
 		port_cap_flags: netdev.PortCapabilities,
 		max_msg_sz:     rc.MaxTransfer,
 		max_vl_num:     1, active_width: C.uint8_t(rate.Width), active_speed: C.uint8_t(rate.Speed),

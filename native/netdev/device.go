@@ -41,6 +41,13 @@ type Port struct {
 	GIDs []netip.Addr
 }
 
+// Table returns GIDs and then empty entries, at least one. A card's table has room too, so a
+// program that has kept its length finds an address that comes later.
+func (p *Port) Table() []netip.Addr {
+	const step = 16
+	return slices.Concat(p.GIDs, make([]netip.Addr, step-len(p.GIDs)%step))
+}
+
 // A Set is the devices that a process has seen. The zero value is empty.
 type Set struct {
 	devices map[deviceKey]*Device
@@ -131,9 +138,9 @@ func (d *Device) Port() *Port { return d.port.Load() }
 
 // GID returns an entry of the table, ready to bind to, or the zero value for an empty one.
 func (d *Device) GID(index int) (netip.Addr, error) {
-	gids := d.Port().GIDs
+	gids := d.Port().Table()
 	if index < 0 || index >= len(gids) {
-		return netip.Addr{}, fmt.Errorf("GID index %d: %s has 0 to %d; ibv_devinfo -v lists them", index, d.Name, len(gids)-1)
+		return netip.Addr{}, fmt.Errorf("GID index %d: %s has 0 to %d; ibv_devinfo -v lists those in use", index, d.Name, len(gids)-1)
 	}
 	return d.Scoped(gids[index]), nil
 }

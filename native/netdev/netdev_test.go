@@ -50,6 +50,14 @@ func TestGIDTable(t *testing.T) {
 	}
 }
 
+func TestGIDTableHasRoom(t *testing.T) {
+	for addrs, want := range map[int]int{1: 16, 15: 16, 16: 32} {
+		if got := len((&Port{GIDs: make([]netip.Addr, addrs)}).Table()); got != want {
+			t.Errorf("%d addresses make a table of %d, want %d", addrs, got, want)
+		}
+	}
+}
+
 func TestAddressesKeepTheirIndexes(t *testing.T) {
 	var set Set
 	d := set.Update([]Interface{up(1, "eth0", 1500, "192.0.2.1 fd00::1 fe80::1")})[0]

@@ -98,7 +98,7 @@ func (t *tree) port(folder string, d *Device, rate Rate) {
 	t.file(folder+"sm_lid", "0x0")
 	t.file(folder+"sm_sl", "0")
 	t.file(folder+"pkeys/0", "0xffff")
-	for index, gid := range port.GIDs {
+	for index, gid := range port.Table() {
 		raw := gid.As16() // an empty entry reads as zeros, and has no attributes to read
 		t.file(fmt.Sprint(folder, "gids/", index), inGroups(raw[:]))
 		if gid.IsValid() {
