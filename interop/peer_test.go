@@ -20,9 +20,10 @@ import (
 // A peer is a program that runs a [script], and its machine.
 type peer struct {
 	*testlab.Machine
-	isRxe   bool
-	program string
-	flags   []string
+	isRxe    bool
+	program  string
+	flags    []string
+	underRun bool
 
 	script     *script
 	process    *testlab.Process
@@ -71,8 +72,12 @@ func (p *peer) start(t *testing.T, s *script, args ...string) {
 	p.script, p.memoryFile = s, filepath.Join(lab.TempDir(t), "memory")
 	expect.OK(t, os.WriteFile(p.memoryFile, s.before, 0o600))
 	expect.OK(t, os.Chmod(p.memoryFile, 0o666))
-	cmd := testlab.Cmd(p.program, slices.Concat(p.flags, args, []string{p.memoryFile})...).
-		WithStdin(lines(slices.Concat(s.setup, s.steps))).WithTimeout(time.Minute)
+	args = slices.Concat(p.flags, args, []string{p.memoryFile})
+	cmd := testlab.Cmd(p.program, args...)
+	if p.underRun {
+		cmd = lab.UnderRun(t, p.program, args...)
+	}
+	cmd = cmd.WithStdin(lines(slices.Concat(s.setup, s.steps))).WithTimeout(time.Minute)
 	if !p.isRxe {
 		cmd = cmd.AsNobody()
 	}

@@ -19,3 +19,30 @@ func testRules(t *testing.T, file string, flags ...string) {
 }
 
 func TestRunReregistration(t *testing.T) { testRules(t, "rereg.c") }
+
+func TestRunWindows(t *testing.T) { testRules(t, "windows.c") }
+
+// rxe writes and reads through our window, and then invalidates it with a SEND of several packets.
+func TestRunWindowAgainstRxe(t *testing.T) {
+	r, v := newScripts(smallMemory)
+	v.do("window")
+	v.do("connect hello", "connected hello")
+	v.do("recv 0+10000")
+	v.do("bind -")
+	v.do("send -")
+	v.do("wait 3", "done", "done", "received 10000 invalidating our key")
+	v.do("linger", "ended: EOF")
+	r.do("recv -")
+	r.do("connect hello", "connected hello")
+	r.do("wait 1", "received 0")
+	r.write(span(20000, 5000), 20000)
+	r.read(span(12000, 5000), 12000)
+	r.wait()
+	r.post("send-inv", span(0, 10000), 0, 0, 0)
+	copy(v.after, r.before[:10000])
+	r.wait()
+	r.denied("write", span(30000, 64), 30000)
+	r.do("disconnect")
+	rxe := rxePeer(t)
+	converse(t, rxe, &peer{Machine: lab.Host(t), program: rxe.program, underRun: true}, r)
+}

@@ -38,7 +38,7 @@ func verbenaAllocPD(c *C.struct_ibv_context, out **C.struct_ibv_pd) C.int {
 //export verbenaDeallocPD
 func verbenaDeallocPD(c *C.struct_ibv_pd) C.int {
 	if pdOf(c).users.Load() > 0 {
-		return fail("ibv_dealloc_pd", inUse("memory regions, queues and address handles"))
+		return fail("ibv_dealloc_pd", inUse("memory regions, windows, queues and address handles"))
 	}
 	freeHandle(c)
 	return 0
@@ -51,6 +51,8 @@ type memoryRegion struct {
 
 func (r *memoryRegion) Close() error { return r.inner.Close() }
 
+var errHasWindows = fmt.Errorf("%w: unbind its memory windows first", unix.EBUSY)
+
 // regionTerms are what a program asks of a region.
 type regionTerms struct {
 	addr, length uintptr
@@ -58,12 +60,12 @@ type regionTerms struct {
 	flags        C.uint
 }
 
-const allRights = work.LocalWrite | work.RemoteWrite | work.RemoteRead | work.RemoteAtomic
+const allRights = work.LocalWrite | work.RemoteWrite | work.RemoteRead | work.RemoteAtomic | work.BindWindows
 
 // register checks the terms, and registers them with pd, in place of old unless that is nil.
 func (t regionTerms) register(pd *device.PD, old *device.MR) (*device.MR, error) {
 	// These permit something or are hints, so a device may ignore them.
-	const ignored = C.IBV_ACCESS_MW_BIND | C.IBV_ACCESS_HUGETLB | C.IBV_ACCESS_OPTIONAL_RANGE
+	const ignored = C.IBV_ACCESS_HUGETLB | C.IBV_ACCESS_OPTIONAL_RANGE
 	if page := uint64(os.Getpagesize()); uint64(t.addr)%page != t.iova%page {
 		return nil, invalid("the iova %#x must be as far into a page as the address %#x", t.iova, t.addr)
 	}
@@ -112,6 +114,9 @@ func verbenaRegisterMR(c *C.struct_ibv_pd, addr C.uintptr_t, length C.size_t, io
 //export verbenaReregisterMR
 func verbenaReregisterMR(c *C.struct_ibv_mr, changes C.int, pd *C.struct_ibv_pd, addr C.uintptr_t, length C.size_t, flags C.uint) C.int {
 	region := objectOf[memoryRegion](c)
+	if region.inner.HasWindows() {
+		return fail("ibv_rereg_mr", errHasWindows)
+	}
 	terms := region.terms
 	if changes&C.IBV_REREG_MR_CHANGE_TRANSLATION != 0 {
 		terms.addr, terms.length, terms.iova = uintptr(addr), uintptr(length), uint64(addr)
@@ -131,8 +136,11 @@ func verbenaReregisterMR(c *C.struct_ibv_mr, changes C.int, pd *C.struct_ibv_pd,
 
 //export verbenaDeregisterMR
 func verbenaDeregisterMR(c *C.struct_ibv_mr) C.int {
-	pd := pdOf(c.pd)
-	pd.context.withdraw(objectOf[memoryRegion](c))
+	pd, region := pdOf(c.pd), objectOf[memoryRegion](c)
+	if region.inner.HasWindows() {
+		return fail("ibv_dereg_mr", errHasWindows)
+	}
+	pd.context.withdraw(region)
 	pd.users.Add(-1)
 	freeHandle(c)
 	return 0

@@ -151,8 +151,10 @@ func (qp *queuePair) translate(r *provider.SendRequest, wr *C.struct_ibv_send_wr
 	r.Imm = binary.BigEndian.Uint32(wr.anon0[:])
 	switch operands := unsafe.Pointer(&wr.wr); wr.opcode {
 	case C.IBV_WR_SEND, C.IBV_WR_SEND_WITH_IMM:
-	case C.IBV_WR_SEND_WITH_INV:
+	case C.IBV_WR_SEND_WITH_INV, C.IBV_WR_LOCAL_INV:
 		r.Imm = binary.NativeEndian.Uint32(wr.anon0[:])
+	case C.IBV_WR_BIND_MW:
+		err = qp.translateBind(&r.Request, wr)
 	case C.IBV_WR_RDMA_WRITE, C.IBV_WR_RDMA_WRITE_WITH_IMM, C.IBV_WR_RDMA_READ:
 		rdma := (*C.verbena_wr_rdma)(operands)
 		r.RemoteAddr, r.RKey = uint64(rdma.remote_addr), uint32(rdma.rkey)
@@ -168,7 +170,9 @@ func (qp *queuePair) translate(r *provider.SendRequest, wr *C.struct_ibv_send_wr
 	if qp.signalAll != 0 {
 		r.Flags |= work.Signaled
 	}
-	r.Segments, err = segmentsOf(wr.sg_list, wr.num_sge)
+	if !r.Op.IsLocal() {
+		r.Segments, err = segmentsOf(wr.sg_list, wr.num_sge)
+	}
 	return err
 }
 

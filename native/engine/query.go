@@ -38,11 +38,12 @@ func verbenaQueryDevice(c *C.struct_ibv_context, attr *C.struct_ibv_device_attr)
 	guid := deviceOf(c.device).guid()
 	*attr = C.struct_ibv_device_attr{
 		node_guid: guid, sys_image_guid: guid,
-		vendor_id:        netdev.VendorID,
-		device_cap_flags: C.IBV_DEVICE_RC_RNR_NAK_GEN | C.IBV_DEVICE_SYS_IMAGE_GUID | C.IBV_DEVICE_SRQ_RESIZE,
-		atomic_cap:       C.IBV_ATOMIC_HCA,
-		max_mr_size:      math.MaxInt64, page_size_cap: ^C.uint64_t(os.Getpagesize() - 1),
-		max_pd: maxObjects, max_mr: maxObjects, max_ah: maxObjects,
+		vendor_id: netdev.VendorID,
+		device_cap_flags: C.IBV_DEVICE_RC_RNR_NAK_GEN | C.IBV_DEVICE_SYS_IMAGE_GUID | C.IBV_DEVICE_SRQ_RESIZE |
+			C.IBV_DEVICE_MEM_WINDOW | C.IBV_DEVICE_MEM_WINDOW_TYPE_2B | C.IBV_DEVICE_MEM_MGT_EXTENSIONS,
+		atomic_cap:  C.IBV_ATOMIC_HCA,
+		max_mr_size: math.MaxInt64, page_size_cap: ^C.uint64_t(os.Getpagesize() - 1),
+		max_pd: maxObjects, max_mr: maxObjects, max_mw: maxObjects, max_ah: maxObjects,
 		max_cq: maxObjects, max_cqe: maxCompletions,
 		max_qp: roceudp.MaxQueuePairs, max_qp_wr: depth, max_sge: segments, max_sge_rd: segments,
 		max_srq: maxObjects, max_srq_wr: depth, max_srq_sge: segments,

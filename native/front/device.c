@@ -96,6 +96,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	extended->query_device_ex = query_device_ex;
 	extended->create_qp_ex = create_qp_ex;
 	add_data_path(extended);
+	add_windows(extended);
 	add_lacking(extended);
 	return &extended->context;
 }

@@ -67,7 +67,6 @@ GIVES_ERRNO(ibv_inc_err_comp_cntr)
 
 NULL_SLOTS(SLOT_GIVES_NULL)
 ERRNO_SLOTS(SLOT_GIVES_ERRNO)
-SLOT_GIVES_NULL(alloc_mw)
 SLOT_GIVES_NULL(create_flow)
 
 void add_lacking(struct verbs_context *extended)
@@ -76,7 +75,6 @@ void add_lacking(struct verbs_context *extended)
 	NULL_SLOTS(FILL)
 	ERRNO_SLOTS(FILL)
 	extended->ibv_create_flow = (void *)slot_create_flow;
-	extended->context.ops.alloc_mw = (void *)slot_alloc_mw;
 	/* No kernel takes commands, but a program must be able to dup this before ibv_import_device can refuse it. */
 	extended->context.cmd_fd = extended->context.async_fd;
 }

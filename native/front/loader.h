@@ -34,6 +34,7 @@ int refuse(const char *verb, const char *reason, int err);
 
 /* Fill in the calls that verbs.h makes through a context, not through a symbol. */
 void add_data_path(struct verbs_context *context);
+void add_windows(struct verbs_context *context);
 void add_lacking(struct verbs_context *context);
 struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
 struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *init);

@@ -13,7 +13,8 @@ enum {
 	UD_OPERATIONS = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM,
 	RC_OPERATIONS = UD_OPERATIONS | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_WRITE |
 			IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ |
-			IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD,
+			IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
+			IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV,
 };
 
 /* Inline data follows the first segment, which points to it. */
@@ -129,6 +130,20 @@ static void send_imm(struct ibv_qp_ex *qp, __be32 imm)
 static void send_inv(struct ibv_qp_ex *qp, uint32_t rkey)
 {
 	build(qp, IBV_WR_SEND_WITH_INV)->invalidate_rkey = rkey;
+}
+
+static void local_inv(struct ibv_qp_ex *qp, uint32_t rkey)
+{
+	build(qp, IBV_WR_LOCAL_INV)->invalidate_rkey = rkey;
+}
+
+static void bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t rkey, const struct ibv_mw_bind_info *info)
+{
+	struct ibv_send_wr *wr = build(qp, IBV_WR_BIND_MW);
+
+	wr->bind_mw.mw = mw;
+	wr->bind_mw.rkey = rkey;
+	wr->bind_mw.bind_info = *info;
 }
 
 static void rdma_read(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr)
@@ -253,6 +268,8 @@ static void add_calls(struct ibv_qp_ex *qp)
 	qp->wr_send = send_plain;
 	qp->wr_send_imm = send_imm;
 	qp->wr_send_inv = send_inv;
+	qp->wr_local_inv = local_inv;
+	qp->wr_bind_mw = bind_mw;
 	qp->wr_rdma_read = rdma_read;
 	qp->wr_rdma_write = rdma_write;
 	qp->wr_rdma_write_imm = rdma_write_imm;
@@ -272,7 +289,7 @@ struct ibv_qp *create_qp_with_builders(struct ibv_qp_init_attr_ex *init)
 
 	if (init->send_ops_flags & ~(uint64_t)(datagrams ? UD_OPERATIONS : RC_OPERATIONS)) {
 		verbena_lacks(datagrams ? "ibv_create_qp_ex with UD operations other than send" :
-					  "ibv_create_qp_ex with operations other than send, write, read and the two atomics");
+					  "ibv_create_qp_ex with operations other than send, write, read, the two atomics and windows");
 		return NULL;
 	}
 	struct ibv_qp *qp = ibv_create_qp(init->pd, (struct ibv_qp_init_attr *)init);

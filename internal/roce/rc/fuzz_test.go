@@ -18,9 +18,10 @@ func FuzzQueuePair(f *testing.F) {
 	f.Add([]byte{0x00, 0, 3, 0, 0x02, 1, 1, 0, 0x11, 1, 0, 0x60, 0x14, 2, 0, 0, 0x11, 1, 0, 0x21})
 	f.Fuzz(func(t *testing.T, steps []byte) {
 		s := newScript(t, 4096, slowRetries)
-		ops := []work.Opcode{work.Write, work.Read, work.Send, work.FetchAdd, work.Read, work.WriteImm}
+		s.OnLocal = func(*work.Request) (work.Status, bool) { return work.Success, true }
+		ops := []work.Opcode{work.Write, work.Read, work.Send, work.FetchAdd, work.Read, work.BindWindow, work.WriteImm}
 		for i, op := range ops {
-			s.post(op, make([]byte, []int{600, 600, 1, 8, 0, 300}[i]))
+			s.post(op, make([]byte, []int{600, 600, 1, 8, 0, 0, 300}[i]))
 			s.postRecv(300)
 		}
 		lengths := []int{0, 1, 8, mtu, 600, 88, 44, 5000}

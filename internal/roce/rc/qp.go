@@ -7,6 +7,7 @@
 //     responses arrive.
 //   - responder.go: executes the peer's requests, and sends ACKs, NAKs, and the responses to READs
 //     and atomics.
+//   - local.go: the operations of the send queue that send nothing.
 //   - recovery.go: go-back-N, the retransmission timer and RNR waits.
 //   - window.go, rtt.go: the congestion window, and the round-trip time.
 //   - reorder.go: holds the few packets that overtake another.

@@ -99,7 +99,7 @@ func (r *requester) post(request *work.Request, buffers []work.Buffer, fault wor
 	}
 }
 
-// check returns the error of a WQE that this connection cannot carry, or Success.
+// check returns the error of a WQE that this connection cannot carry, localWaiting, or Success.
 func (r *requester) check(wqe *sendWQE) work.Status {
 	cfg := &r.qp.cfg
 	switch {
@@ -109,18 +109,27 @@ func (r *requester) check(wqe *sendWQE) work.Status {
 		return work.LocalLength // the peer would see the pieces as separate messages
 	case wqe.Op.Fetches() && cfg.InitiatorDepth == 0:
 		return work.RemoteInvalidRequest
+	case wqe.Op.IsLocal():
+		return localWaiting
 	}
 	return work.Success
 }
 
-// failIfFaulty fails the queue pair if the WQE at the head of the queue has a fault, and reports
-// whether it did.
+// failIfFaulty runs the local operations at the head of the queue. It then fails the queue pair if
+// the WQE there has a fault, and reports whether it did.
 func (r *requester) failIfFaulty() bool {
-	if r.queue.Len() == 0 || r.queue.At(0).fault == work.Success {
-		return false
+	for r.queue.Len() > 0 {
+		switch wqe := r.queue.At(0); wqe.fault {
+		case work.Success, localRunning:
+			return false
+		case localWaiting:
+			r.runLocal(wqe)
+		default:
+			r.fail(r.oldest.seq, wqe.fault)
+			return true
+		}
 	}
-	r.fail(r.oldest.seq, r.queue.At(0).fault)
-	return true
+	return false
 }
 
 // fail gives status to the WQE that contains packet at, and fails the queue pair.

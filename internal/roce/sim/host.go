@@ -20,6 +20,8 @@ type Host struct {
 	Failures        []work.Status
 	// OnComplete, if set, runs at the moment of each completion.
 	OnComplete func(c work.Completion, receive bool)
+	// OnLocal must be set before a local operation is posted.
+	OnLocal func(r *work.Request) (status work.Status, finished bool)
 
 	posted fifo.Queue[postedReceive]
 }
@@ -60,6 +62,9 @@ func (h *Host) Invalidate(key uint32) bool {
 	h.Access = 0
 	return true
 }
+
+// RunLocal implements work.LocalHost.
+func (h *Host) RunLocal(r *work.Request) (status work.Status, finished bool) { return h.OnLocal(r) }
 
 // PostRecv adds a receive of those segments.
 func (h *Host) PostRecv(id uint64, segments ...[]byte) {

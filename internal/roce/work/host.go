@@ -35,3 +35,10 @@ type Host interface {
 	// Flushed says that the connection has ended, for any cause, and holds no more work.
 	Flushed()
 }
+
+// A LocalHost is a Host that also posts the operations that send nothing: see [Opcode.IsLocal].
+type LocalHost interface {
+	// RunLocal runs one, in its turn. If it succeeds but has not finished, the host tells the
+	// connection when it has.
+	RunLocal(r *Request) (status Status, finished bool)
+}

@@ -9,16 +9,18 @@ type Opcode uint8
 
 // The send queue's operations, then the two ways that a receive completes.
 const (
-	Write          Opcode = 0
-	WriteImm       Opcode = 1
-	Send           Opcode = 2
-	SendImm        Opcode = 3
-	Read           Opcode = 4
-	CompareSwap    Opcode = 5
-	FetchAdd       Opcode = 6
-	SendInvalidate Opcode = 9
-	Recv           Opcode = 128
-	RecvWriteImm   Opcode = 129
+	Write           Opcode = 0
+	WriteImm        Opcode = 1
+	Send            Opcode = 2
+	SendImm         Opcode = 3
+	Read            Opcode = 4
+	CompareSwap     Opcode = 5
+	FetchAdd        Opcode = 6
+	LocalInvalidate Opcode = 7
+	BindWindow      Opcode = 8
+	SendInvalidate  Opcode = 9
+	Recv            Opcode = 128
+	RecvWriteImm    Opcode = 129
 )
 
 // IsAtomic reports whether op is one of the two atomics.
@@ -26,6 +28,9 @@ func (op Opcode) IsAtomic() bool { return op == CompareSwap || op == FetchAdd }
 
 // Fetches reports whether op brings data back from the peer.
 func (op Opcode) Fetches() bool { return op == Read || op.IsAtomic() }
+
+// IsLocal reports whether op sends nothing to the peer.
+func (op Opcode) IsLocal() bool { return op == LocalInvalidate || op == BindWindow }
 
 // IsWrite reports whether op is a WRITE, with or without immediate data.
 func (op Opcode) IsWrite() bool { return op == Write || op == WriteImm }
@@ -59,6 +64,10 @@ const (
 	RemoteWrite  Access = 1 << 1
 	RemoteRead   Access = 1 << 2
 	RemoteAtomic Access = 1 << 3
+	// BindWindows lets memory windows be bound to a region.
+	BindWindows Access = 1 << 4
+	// ZeroBased has peers address a window by offset.
+	ZeroBased Access = 1 << 5
 	// RemoteInvalidate lets a peer revoke the key by SEND with Invalidate.
 	RemoteInvalidate Access = 1 << 31
 )
@@ -108,8 +117,10 @@ type Status uint8
 const (
 	Success              Status = 0
 	LocalLength          Status = 1
+	LocalOperation       Status = 2
 	LocalProtection      Status = 4
 	Flushed              Status = 5
+	WindowBind           Status = 6
 	BadResponse          Status = 7
 	LocalAccess          Status = 8
 	RemoteInvalidRequest Status = 9
@@ -122,8 +133,10 @@ const (
 var statusNames = map[Status]string{
 	Success:              "success",
 	LocalLength:          "local length error",
+	LocalOperation:       "local queue pair operation error",
 	LocalProtection:      "local protection error",
 	Flushed:              "flushed",
+	WindowBind:           "memory window bind error",
 	BadResponse:          "bad response",
 	LocalAccess:          "local access error",
 	RemoteInvalidRequest: "remote invalid request",

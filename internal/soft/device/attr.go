@@ -194,7 +194,7 @@ func (a *Attr) connConfig() shard.ConnConfig {
 	cfg := shard.ConnConfig{
 		RemoteQP: a.RemoteQP, SendPSN: a.SendPSN, RecvPSN: a.RecvPSN, MTU: a.MTU, TrafficClass: a.Address.TrafficClass,
 		InitiatorDepth: a.MaxRdAtomic, RNRRetries: int(min(a.RNRRetries, 7)), MinRNRTimer: a.MinRNRTimer,
-		Denied: (work.RemoteWrite | work.RemoteRead | work.RemoteAtomic) &^ a.Access, Timeout: a.retryTime(),
+		Denied: remoteRights &^ a.Access, Timeout: a.retryTime(),
 		DCQCN: provider.DefaultDCQCN, CanSend: a.State == RTS,
 	}
 	if a.MaxDestRdAtomic > 0 {

@@ -1,6 +1,6 @@
 // Package device is the software RDMA device, shaped after verbs: protection domains,
-// memory regions, completion queues, shared receive queues and queue pairs. The soft
-// provider and the libraries of verbena run are both adapters on it.
+// memory regions and windows, completion queues, shared receive queues and queue pairs. The
+// soft provider and the libraries of verbena run are both adapters on it.
 //
 // Locks are taken in this order:
 //

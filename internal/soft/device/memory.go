@@ -13,13 +13,16 @@ import (
 	"github.com/verbena-rdma/verbena/internal/soft/shard"
 )
 
+const remoteRights = work.RemoteWrite | work.RemoteRead | work.RemoteAtomic
+
 // A PD is a protection domain. It needs no closing.
 type PD struct {
 	device *Device
 
 	mu      sync.RWMutex
-	regions map[uint32]*MR
-	qps     map[*QP]struct{} // its own, and those that receive through its SRQs
+	regions map[uint32]*MR     // and the views of bound windows
+	windows map[uint32]*Window // by index
+	qps     map[*QP]struct{}   // its own, and those that receive through its SRQs
 }
 
 // An MR is a memory region. It has one key, for both local and remote use.
@@ -33,11 +36,14 @@ type MR struct {
 	// Most regions serve one queue pair, and closing those need visit no other.
 	firstUser atomic.Pointer[QP]
 	shared    atomic.Bool
+
+	windows map[*Window]struct{} // that are bound to it; guarded by PD.mu
+	loan    *loan                // nil unless it is a window's view
 }
 
 // NewPD returns an empty protection domain.
 func (d *Device) NewPD() *PD {
-	return &PD{device: d, regions: make(map[uint32]*MR), qps: make(map[*QP]struct{})}
+	return &PD{device: d, regions: make(map[uint32]*MR), windows: make(map[uint32]*Window), qps: make(map[*QP]struct{})}
 }
 
 // Register registers buf so that segments and peers know its first byte as addr.
@@ -73,7 +79,7 @@ func (pd *PD) add(mr *MR) *MR {
 	mr.pd = pd
 	pd.mu.Lock()
 	defer pd.mu.Unlock()
-	for mr.key == 0 || pd.regions[mr.key] != nil {
+	for mr.key == 0 || pd.regions[mr.key] != nil || pd.windows[mr.key>>tagBits] != nil {
 		mr.key = uint32(roceudp.Random())
 	}
 	pd.regions[mr.key] = mr
@@ -88,18 +94,35 @@ func (pd *PD) setUser(qp *QP, uses bool) {
 	}
 }
 
-// lookup returns the region with that key, or nil, and notes that qp uses it.
-func (pd *PD) lookup(key uint32, qp *QP) *MR {
+// lookup returns the region with that key, or nil, and notes that r's queue pair uses it.
+func (r *resolver) lookup(key uint32) *MR {
+	pd := r.pd
 	pd.mu.RLock()
 	defer pd.mu.RUnlock()
 	mr := pd.regions[key]
 	if mr == nil || mr.revoked.Load() {
 		return nil
 	}
+	if mr.loan != nil {
+		if !mr.loan.serves(r) {
+			return nil
+		}
+		mr.loan.region.noteUser(r.qp)
+	}
+	mr.noteUser(r.qp)
+	return mr
+}
+
+func (mr *MR) noteUser(qp *QP) {
 	if !mr.shared.Load() && mr.firstUser.Load() != qp && !mr.firstUser.CompareAndSwap(nil, qp) {
 		mr.shared.Store(true)
 	}
-	return mr
+}
+
+// usedBeyond reports whether any queue pair but qp has used the region.
+func (mr *MR) usedBeyond(qp *QP) bool {
+	first := mr.firstUser.Load()
+	return mr.shared.Load() || first != nil && first != qp
 }
 
 // Addr returns the address of the first byte, as segments and peers name it.
@@ -120,6 +143,9 @@ func (mr *MR) Close() error {
 	open := pd.regions[mr.key] == mr
 	if mr.revoked.Store(true); open {
 		delete(pd.regions, mr.key)
+	}
+	for w := range mr.windows {
+		w.unbind()
 	}
 	if first := mr.firstUser.Load(); mr.shared.Load() {
 		users = slices.Collect(maps.Keys(pd.qps))
@@ -165,6 +191,7 @@ func revoke(mr *MR, users []*QP) {
 type resolver struct {
 	qp      *QP
 	pd      *PD
+	forPeer bool // its keys are remote ones
 	latest  *MR
 	buffers []work.Buffer
 }
@@ -174,7 +201,7 @@ type resolver struct {
 func (r *resolver) resolve(key uint32, addr uint64, length uint32, need work.Access) []byte {
 	mr := r.latest
 	if mr == nil || mr.key != key || mr.revoked.Load() {
-		if mr = r.pd.lookup(key, r.qp); mr == nil {
+		if mr = r.lookup(key); mr == nil {
 			return nil
 		}
 		r.latest = mr

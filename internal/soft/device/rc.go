@@ -43,6 +43,7 @@ type rcService struct {
 func newRCService(qp *QP) *rcService {
 	own := resolver{qp: qp, pd: qp.pd}
 	c := &rcService{qp: qp, sends: own, remote: own, receives: resolver{qp: qp, pd: qp.receives.pd}}
+	c.remote.forPeer = true
 	c.shard.Store(&qp.pd.device.unconnected)
 	return c
 }
@@ -79,7 +80,7 @@ func (c *rcService) post(requests []provider.SendRequest) (int, error) {
 		switch err := qp.checkSend(r); {
 		case err != nil:
 			return n, err
-		case r.Op > work.FetchAdd && r.Op != work.SendInvalidate:
+		case r.Op > work.FetchAdd && r.Op != work.SendInvalidate && !c.takesLocal(r.Op):
 			return n, fmt.Errorf("%w: the soft device has no operation %d", provider.ErrUnsupported, r.Op)
 		case c.err != nil:
 			c.CompleteSend(r.ID, work.Flushed, r.Op, 0)
@@ -97,6 +98,12 @@ func (c *rcService) post(requests []provider.SendRequest) (int, error) {
 		}
 	}
 	return len(requests), nil
+}
+
+// takesLocal reports whether op is a local operation that the connection can run, or flush.
+func (c *rcService) takesLocal(op work.Opcode) bool {
+	_, runs := c.conn.(localRunner)
+	return op.IsLocal() && (runs || c.err != nil)
 }
 
 // SendRoom returns how many more requests an RC queue pair's send queue takes.
@@ -252,6 +259,9 @@ func (c *rcService) discard() {
 func (c *rcService) revoke(mr *MR) {
 	c.sends.forget()
 	c.receives.forget()
+	if mr.loan != nil {
+		return // no work has a window's key
+	}
 	if c.conn != nil && mr.pd == c.receives.pd {
 		c.conn.RevokeReceive(mr.key)
 	}
@@ -293,7 +303,10 @@ func (c *rcService) Resolve(key uint32, addr uint64, length uint32, need work.Ac
 }
 
 func (c *rcService) Invalidate(key uint32) bool {
-	mr := c.qp.pd.lookup(key, c.qp)
+	mr := c.remote.lookup(key)
+	if mr != nil && mr.loan != nil {
+		return c.qp.pd.invalidateForPeer(mr)
+	}
 	return mr != nil && mr.access&work.RemoteInvalidate != 0 && !mr.revoked.Swap(true)
 }
 

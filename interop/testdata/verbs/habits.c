@@ -20,15 +20,15 @@ static void lacking(void)
 	open_device();
 	struct end e = new_end(IBV_QPT_UD, NULL);
 	struct ibv_qp_init_attr unreliable = { .send_cq = e.cq, .recv_cq = e.cq, .qp_type = IBV_QPT_UC };
-	struct ibv_send_wr bind = { .opcode = IBV_WR_BIND_MW }, *bad;
+	struct ibv_send_wr offload = { .opcode = IBV_WR_TSO }, *bad;
 
 	CHECK(!ibv_create_qp(pd, &unreliable) && errno == EOPNOTSUPP);
-	CHECK(!ibv_alloc_mw(pd, IBV_MW_TYPE_1) && errno == EOPNOTSUPP);
+	CHECK(!ibv_alloc_null_mr(pd) && errno == EOPNOTSUPP);
 	CHECK(!ibv_create_cq_ex(context, &(struct ibv_cq_init_attr_ex){ .cqe = 1, .wc_flags = IBV_WC_EX_WITH_CVLAN }) && errno == EOPNOTSUPP);
 	CHECK(!ibv_reg_dmabuf_mr(pd, 0, 0, 0, -1, 0) && errno == EOPNOTSUPP);
 	CHECK(!ibv_reg_mr(pd, e.memory, SIZE, IBV_ACCESS_ON_DEMAND) && errno == EOPNOTSUPP);
 	CHECK(ibv_attach_mcast(e.qp, &here.grh.dgid, 0) == EOPNOTSUPP);
-	CHECK(ibv_post_send(e.qp, &bind, &bad) == EOPNOTSUPP && bad == &bind);
+	CHECK(ibv_post_send(e.qp, &offload, &bad) == EOPNOTSUPP && bad == &offload);
 }
 
 static int count_udp_sockets(void)
