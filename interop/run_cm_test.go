@@ -117,6 +117,10 @@ func cmStepsTogether(ip ipVersion, space string) func(t *testing.T, server, clie
 		address := ip.of(server.Machine).String()
 		serving := server.Start(t, server.command(t, cmSteps(t), "serve"+space, address))
 		serving.WaitLine(t, "^listening")
+		if client.kernel {
+			// Linux's rdma_resolve_addr can miss a quick ARP reply, and then waits out its timeout.
+			client.MustRun(t, testlab.Cmd("bash", "-c", "echo >/dev/udp/"+address+"/9"))
+		}
 		wantTranscript(t, "dial"+space, client.MustRun(t, client.command(t, cmSteps(t), "dial"+space, address)))
 		wantTranscript(t, "serve"+space, wantServed(t, serving))
 	}
