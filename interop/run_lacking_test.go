@@ -34,4 +34,6 @@ func TestRunNamesWhatItLacksOnFailure(t *testing.T) {
 			t.Errorf("mckey %s: want a failure with its reason, got %v", flag, got)
 		}
 	}
+	got := host.Run(t, lab.UnderRun(t, "udpong", "-s", "127.0.0.1").WithTimeout(programTimeout))
+	wantText(t, got.Stderr, "verbena: rsocket with SOCK_DGRAM: not supported")
 }

@@ -7,10 +7,10 @@ const (
 	SIDRREP Kind = 0x18
 )
 
-const (
-	sidrREQDataAt, sidrREPDataAt = 16 + ipHeaderSize, 96
+const sidrREQDataAt, sidrREPDataAt = 16 + ipHeaderSize, 96
 
-	// MaxSIDRREQData and MaxSIDRREPData bound a program's private data.
+// The bounds on a program's private data.
+const (
 	MaxSIDRREQData = madSize - madHeaderSize - sidrREQDataAt
 	MaxSIDRREPData = madSize - madHeaderSize - sidrREPDataAt
 )
