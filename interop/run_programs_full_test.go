@@ -6,7 +6,7 @@ import "testing"
 
 func TestRunEveryProgram(t *testing.T) {
 	var programs []verbsProgram
-	for _, kind := range []string{"rc", "ud", "srq"} {
+	for _, kind := range []string{"rc", "uc", "ud", "srq"} {
 		programs = append(programs, pingpongProgram(kind, ""), pingpongProgram(kind, "-e"))
 	}
 	for _, op := range []string{"write", "read", "send", "atomic"} {

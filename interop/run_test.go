@@ -68,7 +68,7 @@ func TestRunHabits(t *testing.T) {
 	host, habits := lab.Host(t), lab.BuildC(t, "testdata/verbs/habits.c")
 	for habit, said := range map[string][]string{
 		"lacking": {
-			"ibv_create_qp: queue pair type 3", "ibv_alloc_null_mr: not supported", "verbena: ibv_create_cq_ex",
+			"ibv_create_qp: queue pair type 8", "ibv_alloc_null_mr: not supported", "verbena: ibv_create_cq_ex",
 			"ibv_reg_dmabuf_mr: not supported", "ibv_attach_mcast: not supported", "ibv_post_send: opcode 10: not supported",
 		},
 		"fork_late": {"forked after"}, "exit_untidily": nil, "exit_at_once": nil, "unmap_early": nil,

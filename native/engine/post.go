@@ -87,7 +87,11 @@ func verbenaPostBatch(c *C.struct_ibv_qp, chain *C.struct_ibv_send_wr) C.int {
 func (qp *queuePair) checkBatch(wr *C.struct_ibv_send_wr, datagrams bool) error {
 	count := 0
 	for ; wr != nil; wr = wr.next {
-		err := qp.translate(new(provider.SendRequest), wr)
+		var r provider.SendRequest
+		err := qp.translate(&r, wr)
+		if err == nil {
+			err = qp.inner.CheckSend(&r)
+		}
 		if err == nil && datagrams {
 			err = destinationOf(wr).Check()
 		}

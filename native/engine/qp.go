@@ -70,8 +70,8 @@ func verbenaCreateQP(pd *C.struct_ibv_pd, init *C.struct_ibv_qp_init_attr, out *
 
 func newQueuePair(pd *protectionDomain, init *C.struct_ibv_qp_init_attr) (qp *queuePair, err error) {
 	switch {
-	case init.qp_type != C.IBV_QPT_RC && init.qp_type != C.IBV_QPT_UD:
-		return nil, unsupported("queue pair type %d (only RC and UD)", init.qp_type)
+	case init.qp_type != C.IBV_QPT_RC && init.qp_type != C.IBV_QPT_UC && init.qp_type != C.IBV_QPT_UD:
+		return nil, unsupported("queue pair type %d (only RC, UC and UD)", init.qp_type)
 	case init.send_cq == nil || init.recv_cq == nil:
 		return nil, errors.New("a queue pair needs both completion queues")
 	}
@@ -104,7 +104,7 @@ func granted(init *C.struct_ibv_qp_init_attr) C.struct_ibv_qp_cap {
 	// (ncclIbPostFifo). A datagram gets no more room, since it must also fit the MTU.
 	const leastInline, leastInlineIfAsked = 64, 512
 	caps := init.cap
-	if caps.max_inline_data > 0 && init.qp_type == C.IBV_QPT_RC {
+	if caps.max_inline_data > 0 && init.qp_type != C.IBV_QPT_UD {
 		caps.max_inline_data = max(caps.max_inline_data, leastInlineIfAsked)
 	}
 	caps.max_inline_data = max(caps.max_inline_data, leastInline)

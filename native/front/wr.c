@@ -11,10 +11,10 @@
 
 enum {
 	UD_OPERATIONS = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM,
-	RC_OPERATIONS = UD_OPERATIONS | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_WRITE |
-			IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ |
-			IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
+	UC_OPERATIONS = UD_OPERATIONS | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
 			IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV,
+	RC_OPERATIONS = UC_OPERATIONS | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_READ |
+			IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD,
 };
 
 /* Inline data follows the first segment, which points to it. */
@@ -283,15 +283,22 @@ static void add_calls(struct ibv_qp_ex *qp)
 	qp->wr_set_inline_data_list = set_inline_data_list;
 }
 
+/* Returns 0, or the errno for an operation that the type of queue pair lacks. */
+static int check_operations(enum ibv_qp_type type, uint64_t wanted)
+{
+	if (type == IBV_QPT_UD && wanted & ~(uint64_t)UD_OPERATIONS)
+		return verbena_lacks("ibv_create_qp_ex with UD operations other than send");
+	if (type == IBV_QPT_UC && wanted & ~(uint64_t)UC_OPERATIONS)
+		return verbena_lacks("ibv_create_qp_ex with UC operations other than send, write and windows");
+	if (wanted & ~(uint64_t)RC_OPERATIONS)
+		return verbena_lacks("ibv_create_qp_ex with operations other than send, write, read, the two atomics and windows");
+	return 0;
+}
+
 struct ibv_qp *create_qp_with_builders(struct ibv_qp_init_attr_ex *init)
 {
-	bool datagrams = init->qp_type == IBV_QPT_UD;
-
-	if (init->send_ops_flags & ~(uint64_t)(datagrams ? UD_OPERATIONS : RC_OPERATIONS)) {
-		verbena_lacks(datagrams ? "ibv_create_qp_ex with UD operations other than send" :
-					  "ibv_create_qp_ex with operations other than send, write, read, the two atomics and windows");
+	if (check_operations(init->qp_type, init->send_ops_flags))
 		return NULL;
-	}
 	struct ibv_qp *qp = ibv_create_qp(init->pd, (struct ibv_qp_init_attr *)init);
 	if (!qp)
 		return NULL;

@@ -136,7 +136,7 @@ func (r *responder) recordOverflow(now mono.Time) {
 }
 
 func (r *responder) doubtTail(now mono.Time) {
-	if r.gap.tailInDoubt = true; !r.gap.discarding {
+	if r.gap.tailInDoubt = true; !r.gap.discarding && !r.qp.cfg.Unreliable {
 		r.setGapTimer(now.Add(tailSilence))
 	}
 }

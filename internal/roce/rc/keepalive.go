@@ -146,7 +146,7 @@ func Probe(remoteQP uint32, next wire.PSN, payload []byte) wire.Packet {
 
 // Ping sends the peer a [Probe], which a live peer acknowledges.
 func (qp *QP) Ping() {
-	if !qp.failed {
+	if !qp.failed && !qp.cfg.Unreliable {
 		qp.keepalive.probeDue = true
 		qp.sched.wakeControl(qp)
 	}

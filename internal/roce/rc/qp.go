@@ -8,6 +8,7 @@
 //   - responder.go: executes the peer's requests, and sends ACKs, NAKs, and the responses to READs
 //     and atomics.
 //   - local.go: the operations of the send queue that send nothing.
+//   - unreliable.go: the unreliable connection (UC), which is SENDs and WRITEs with no responses.
 //   - recovery.go: go-back-N, the retransmission timer and RNR waits.
 //   - window.go, rtt.go: the congestion window, and the round-trip time.
 //   - reorder.go: holds the few packets that overtake another.
@@ -54,6 +55,8 @@ type Config struct {
 	RNRDelayCode                       uint8 // verbs' min_rnr_timer, sent in our RNR NAKs
 	// Denied is what the peer may not do, whatever its keys allow.
 	Denied work.Access
+	// Unreliable makes it a UC queue pair, which must be given no READ, atomic or SEND with Invalidate.
+	Unreliable bool
 	// LazyAcks says that the peer also acknowledges packets without AckReq, after a short delay.
 	LazyAcks bool
 	// SlowRetries says that the peer may take seconds to retransmit by itself, as a card may.
@@ -162,7 +165,7 @@ func (qp *QP) RevokeReceive(lkey uint32) {
 
 // Receive takes a packet that came from the peer with a good ICRC.
 func (qp *QP) Receive(now mono.Time, p *wire.Packet) {
-	if qp.failed {
+	if qp.failed || p.Op.Has(wire.IsUnreliable) != qp.cfg.Unreliable { // check_type_state in rxe_recv.c
 		return
 	}
 	qp.Stats.PacketsReceived++
@@ -173,6 +176,8 @@ func (qp *QP) Receive(now mono.Time, p *wire.Packet) {
 		qp.req.receive(now, p)
 	case p.Op == wire.CNP:
 		qp.receiveCNP(now)
+	case qp.cfg.Unreliable:
+		qp.resp.receiveUnreliable(p)
 	default:
 		qp.resp.receive(now, p)
 	}

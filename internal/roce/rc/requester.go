@@ -225,6 +225,9 @@ const (
 func (r *requester) fill(now mono.Time, out *wire.Batch, pathLimit int) stopReason {
 	path := r.qp.path
 	flow := path.flow(now)
+	if r.qp.cfg.Unreliable {
+		return r.fillUnreliable(out, flow)
+	}
 	r.qp.meterRate(now)
 	var p wire.Packet
 	for r.next.seq < r.posted.seq {

@@ -235,8 +235,11 @@ func (r *responder) queueAck(now mono.Time, ackReq bool) {
 	}
 }
 
-// nak queues a NAK for the expected PSN.
+// nak queues a NAK for the expected PSN, if the connection has such.
 func (r *responder) nak(syndrome wire.Syndrome) {
+	if r.qp.cfg.Unreliable {
+		return
+	}
 	r.pendingAck = syndrome
 	r.startDiscarding()
 	r.qp.sched.wakeControl(r.qp)

@@ -36,6 +36,12 @@ const (
 	CNP                Opcode = 0x81
 )
 
+// The unreliable connection has the opcodes up to WriteOnlyImm, with this bit.
+const unreliableBit Opcode = 0x20
+
+// Unreliable returns the unreliable connection's form of a SEND or a WRITE, which must not invalidate.
+func (op Opcode) Unreliable() Opcode { return op | unreliableBit }
+
 // Traits say what an opcode means and which headers follow the BTH.
 type Traits uint16
 
@@ -44,6 +50,7 @@ const (
 	IsSend Traits = 1 << iota
 	IsWrite
 	IsResponse
+	IsUnreliable // of an unreliable connection
 
 	Starts
 	Ends
@@ -124,6 +131,10 @@ var opcodes = func() (table [256]struct {
 		}
 		table[op].traits, table[op].headerSize = def.traits, size
 		opcodeNames[op] = def.name
+		if uc := op.Unreliable(); op <= WriteOnlyImm {
+			table[uc].traits, table[uc].headerSize = def.traits|IsUnreliable, size
+			opcodeNames[uc] = "Unreliable" + def.name
+		}
 	}
 	return table
 }()

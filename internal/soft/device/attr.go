@@ -17,6 +17,7 @@ type Type uint8
 // The service types that the device has.
 const (
 	RC Type = 2
+	UC Type = 3
 	UD Type = 4
 )
 
@@ -127,6 +128,12 @@ var transitions = map[transition]struct{ required, optional Mask }{
 	},
 	{RC, RTS, RTS}: {optional: SetCurrentState | SetAccess | SetMinRNRTimer},
 
+	{UC, Reset, Init}: {required: SetPKeyIndex | SetPort | SetAccess},
+	{UC, Init, Init}:  {optional: SetPKeyIndex | SetPort | SetAccess},
+	{UC, Init, RTR}:   {required: SetAddress | SetMTU | SetRemoteQP | SetRecvPSN, optional: SetAccess | SetPKeyIndex},
+	{UC, RTR, RTS}:    {required: SetSendPSN, optional: SetCurrentState | SetAccess},
+	{UC, RTS, RTS}:    {optional: SetCurrentState | SetAccess},
+
 	{UD, Reset, Init}: {required: SetPKeyIndex | SetPort | SetQKey},
 	{UD, Init, Init}:  {optional: SetPKeyIndex | SetPort | SetQKey},
 	{UD, Init, RTR}:   {optional: SetPKeyIndex | SetQKey},
@@ -189,13 +196,16 @@ func adopt[T any](named Mask, field *T, value T) {
 	}
 }
 
-// connConfig returns what the attributes of an RC queue pair say of its connection.
-func (a *Attr) connConfig() shard.ConnConfig {
+// connConfig returns what the attributes of an RC or UC queue pair say of its connection.
+func (a *Attr) connConfig(service Type) shard.ConnConfig {
 	cfg := shard.ConnConfig{
 		RemoteQP: a.RemoteQP, SendPSN: a.SendPSN, RecvPSN: a.RecvPSN, MTU: a.MTU, TrafficClass: a.Address.TrafficClass,
 		InitiatorDepth: a.MaxRdAtomic, RNRRetries: int(min(a.RNRRetries, 7)), MinRNRTimer: a.MinRNRTimer,
 		Denied: remoteRights &^ a.Access, Timeout: a.retryTime(),
 		DCQCN: provider.DefaultDCQCN, CanSend: a.State == RTS,
+	}
+	if service == UC {
+		cfg.Unreliable, cfg.DCQCN = true, nil
 	}
 	if a.MaxDestRdAtomic > 0 {
 		cfg.ResponderResources = MaxRdAtomic // like rxe, we leave the counting to the peer

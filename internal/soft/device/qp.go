@@ -54,7 +54,7 @@ type QP struct {
 	closed  bool
 }
 
-// A service is a queue pair's RC or UD part, from one Reset to the next. QP.mu is held.
+// A service is a queue pair's connected or UD part, from one Reset to the next. QP.mu is held.
 type service interface {
 	// modify makes a checked change, to any state but Reset.
 	modify(attr *Attr) error
@@ -69,8 +69,8 @@ func (pd *PD) NewQP(cfg QPConfig) (qp *QP, err error) {
 		cfg.RecvDepth, cfg.RecvSegments = 0, 0
 	}
 	switch {
-	case cfg.Type != RC && cfg.Type != UD:
-		return nil, fmt.Errorf("%w: the soft device has RC and UD queue pairs only", provider.ErrUnsupported)
+	case cfg.Type != RC && cfg.Type != UC && cfg.Type != UD:
+		return nil, fmt.Errorf("%w: the soft device has RC, UC and UD queue pairs only", provider.ErrUnsupported)
 	case cfg.SendCQ == nil || cfg.RecvCQ == nil:
 		return nil, invalid("a queue pair needs both completion queues")
 	case min(cfg.SendDepth, cfg.RecvDepth, cfg.SendSegments, cfg.RecvSegments, cfg.MaxInline) < 0,
@@ -165,8 +165,11 @@ func (qp *QP) Modify(changes Attr, mask Mask) error {
 
 var errNotReady = invalid("the queue pair is not ready to send; move it to RTS")
 
-// checkSend returns why r cannot be posted, if it cannot.
-func (qp *QP) checkSend(r *provider.SendRequest) error {
+// CheckSend returns why r is too large for the queue pair, or not for a UC one, if it is.
+func (qp *QP) CheckSend(r *provider.SendRequest) error {
+	if qp.cfg.Type == UC && (r.Op.Fetches() || r.Op == work.SendInvalidate) {
+		return invalid("an unreliable connection has no reads, atomics or sends with invalidate")
+	}
 	if !qp.isInline(r) {
 		if len(r.Segments) > qp.cfg.SendSegments {
 			return invalid("%d segments, and the send queue takes %d", len(r.Segments), qp.cfg.SendSegments)

@@ -12,7 +12,7 @@ import (
 )
 
 // An rcService joins a transport's connection to a queue pair's memory, receives and
-// completion queues. It is the connection's [shard.Host].
+// completion queues. It is the connection's [shard.Host]. It serves UC as it does RC.
 type rcService struct {
 	qp    *QP
 	shard atomic.Pointer[shard.Shard] // changes only under the locks of both
@@ -77,7 +77,7 @@ func (c *rcService) post(requests []provider.SendRequest) (int, error) {
 	}
 	for n := range requests {
 		r := &requests[n]
-		switch err := qp.checkSend(r); {
+		switch err := qp.CheckSend(r); {
 		case err != nil:
 			return n, err
 		case r.Op > work.FetchAdd && r.Op != work.SendInvalidate && !c.takesLocal(r.Op):
@@ -185,11 +185,11 @@ func (c *rcService) modify(attr *Attr) error {
 			defer byHand.Release()
 			path = byHand
 		}
-		return c.open(path, attr.connConfig())
+		return c.open(path, attr.connConfig(c.qp.cfg.Type))
 	case RTS:
 		defer c.Lock().Unlock()
 		c.canSend = true
-		c.conn.Modify(attr.connConfig())
+		c.conn.Modify(attr.connConfig(c.qp.cfg.Type))
 	}
 	return nil
 }

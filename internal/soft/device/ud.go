@@ -129,7 +129,7 @@ func (qp *QP) PostSendTo(to Destination, requests []provider.SendRequest) (n int
 		return 0, errNotReady
 	}
 	for ; n < len(requests); n++ {
-		if err = qp.checkSend(&requests[n]); requests[n].Op != work.Send && requests[n].Op != work.SendImm {
+		if err = qp.CheckSend(&requests[n]); requests[n].Op != work.Send && requests[n].Op != work.SendImm {
 			err = invalid("a datagram queue pair can only send")
 		}
 		if err != nil {

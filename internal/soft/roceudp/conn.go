@@ -117,12 +117,13 @@ func (p *Path) Open(number uint32, host shard.Host, cfg shard.ConnConfig) (shard
 
 // adopt notes what the transport needs of cfg, and returns the protocol's part.
 func (c *conn) adopt(cfg shard.ConnConfig) rc.Config {
-	c.sendPSN, c.sender.viaManager = wire.NewPSN(cfg.SendPSN), !cfg.CanSend // a probe needs the send PSN
+	c.sendPSN, c.sender.viaManager = wire.NewPSN(cfg.SendPSN), !cfg.CanSend || cfg.Unreliable // a probe needs the send PSN, and an ACK
 	return rc.Config{
 		RemoteQP: cfg.RemoteQP, LocalPSN: c.sendPSN, RemotePSN: c.recvPSN, MTU: cfg.MTU,
 		InitiatorDepth: cfg.InitiatorDepth, ResponderResources: cfg.ResponderResources,
 		RNRRetries: cfg.RNRRetries, RNRDelayCode: cfg.MinRNRTimer, Denied: cfg.Denied, Timeout: cfg.Timeout,
 		MaxPayload: c.path.MaxPayload, RTT: c.path.RTT, LazyAcks: c.toVerbena(), SlowRetries: !c.toVerbena(),
+		Unreliable: cfg.Unreliable,
 	}
 }
 

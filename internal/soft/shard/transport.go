@@ -62,6 +62,8 @@ type ConnConfig struct {
 	MinRNRTimer                        uint8         // the code of the wait that we ask of the peer
 	Denied                             work.Access   // to the peer, whatever its keys allow
 	Timeout                            time.Duration // of silence, before the connection fails
+	// Unreliable asks for RoCE's unreliable connection.
+	Unreliable bool
 	// CanSend is false in RTR, where the terms for our own requests are not yet known.
 	CanSend bool
 }

@@ -19,10 +19,10 @@ static void lacking(void)
 {
 	open_device();
 	struct end e = new_end(IBV_QPT_UD, NULL);
-	struct ibv_qp_init_attr unreliable = { .send_cq = e.cq, .recv_cq = e.cq, .qp_type = IBV_QPT_UC };
+	struct ibv_qp_init_attr raw = { .send_cq = e.cq, .recv_cq = e.cq, .qp_type = IBV_QPT_RAW_PACKET };
 	struct ibv_send_wr offload = { .opcode = IBV_WR_TSO }, *bad;
 
-	CHECK(!ibv_create_qp(pd, &unreliable) && errno == EOPNOTSUPP);
+	CHECK(!ibv_create_qp(pd, &raw) && errno == EOPNOTSUPP);
 	CHECK(!ibv_alloc_null_mr(pd) && errno == EOPNOTSUPP);
 	CHECK(!ibv_create_cq_ex(context, &(struct ibv_cq_init_attr_ex){ .cqe = 1, .wc_flags = IBV_WC_EX_WITH_CVLAN }) && errno == EOPNOTSUPP);
 	CHECK(!ibv_reg_dmabuf_mr(pd, 0, 0, 0, -1, 0) && errno == EOPNOTSUPP);

@@ -84,6 +84,10 @@ static void make_ready(struct end *e, uint32_t peer)
 
 	if (e->qp->qp_type == IBV_QPT_UD)
 		receive = send = 0;
+	if (e->qp->qp_type == IBV_QPT_UC) {
+		receive &= ~(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+		send = 0;
+	}
 	CHECK(ibv_modify_qp(e->qp, &attr, IBV_QP_STATE | receive) == 0);
 	attr.qp_state = IBV_QPS_RTS;
 	CHECK(ibv_modify_qp(e->qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN | send) == 0);
