@@ -13,7 +13,7 @@ import (
 const rdmaCoreTests = "/usr/share/doc/rdma-core/tests"
 
 // onlyOnRxe matches the tests that pass on rxe, and need what the device lacks.
-var onlyOnRxe = regexp.MustCompile(`^test_(qp_ex_rc_atomic_write|qp_ex_rc_bind_mw|.*mw_.*|.*_uc_qp.*)$`)
+var onlyOnRxe = regexp.MustCompile(`^test_qp_ex_rc_atomic_write$`)
 
 // pyverbsResult matches a test's class and name, and its outcome. A line of description may come between.
 var pyverbsResult = regexp.MustCompile(`(?m)^test\w+ \((tests\.\w+\.\w+)\.(\w+)\)(?:\n.*)?? \.\.\. (ok|skipped .*)$`)
