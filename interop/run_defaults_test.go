@@ -29,9 +29,18 @@ func wantCarried(t *testing.T, result testlab.Result, processes, bytes int) {
 	}
 }
 
+// hostsForUCX returns two hosts with different boot IDs. With one, UCX takes them for one machine,
+// and fails if it cannot find the peer's process (uct_ep_keepalive_init).
+func hostsForUCX(t *testing.T) (a, b *testlab.Machine) {
+	t.Helper()
+	a, b = lab.Host(t), lab.Host(t)
+	b.MustRun(t, testlab.Shell("cd "+lab.TempDir(t)+"; cat /proc/sys/kernel/random/uuid >id; mount --no-mtab --bind id /proc/sys/kernel/random/boot_id"))
+	return a, b
+}
+
 func TestRunUCXBetweenHosts(t *testing.T) {
 	const port, line, payload = 13337, "ucx_perftest -t tag_bw -s 65536 -n 200 -w 10", 200 * 65536
-	server, client := lab.Host(t), lab.Host(t)
+	server, client := hostsForUCX(t)
 	serving := startListening(t, server, runWith(t, line).WithEnv("VERBENA_DEBUG=1"), port)
 	got := client.Run(t, runWith(t, line+" "+server.IPv4.String()).WithEnv("VERBENA_DEBUG=1"))
 	if !regexp.MustCompile(`Final: +200 `).MatchString(got.Stdout) || strings.Contains(got.Stdout, "UCX  ") {

@@ -35,7 +35,7 @@ func TestRunMPIAllReduce(t *testing.T) {
 }
 
 func TestRunMPIBetweenHosts(t *testing.T) {
-	near, far := lab.Host(t), lab.Host(t)
+	near, far := hostsForUCX(t)
 	// In place of ssh, a script passes mpirun's command to a shell on the far host.
 	pipe, agent := filepath.Join(lab.TempDir(t), "pipe"), filepath.Join(lab.TempDir(t), "agent")
 	near.MustRun(t, testlab.Shell(fmt.Sprintf("mkfifo -m 666 %s; cat >%s; chmod 755 %[2]s", pipe, agent)).
