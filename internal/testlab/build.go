@@ -43,6 +43,16 @@ func (l *Lab) BuildC(t testing.TB, file string, flags ...string) string {
 	})
 }
 
+// BuildGloo is like [Lab.Build] for the all-reduce that the tests and the benchmarks share.
+func (l *Lab) BuildGloo(t testing.TB) string {
+	t.Helper()
+	check(t, require(glooNeeds...))
+	args := []string{"-O2", "-Wall", "interop/testdata/gloo.cc", "-lgloo", "-pthread"}
+	return l.buildOnce(t, "gloo", args, func(out string) error {
+		return l.runInModule(exec.Command("g++", append(args, "-o", out)...))
+	})
+}
+
 func programName(pkg string) string {
 	if pkg == "." {
 		return "verbena"

@@ -27,6 +27,11 @@ var (
 		{"/usr/include/infiniband/verbs.h", "libibverbs-dev"},
 		{"/usr/include/rdma/rdma_cma.h", "librdmacm-dev"},
 	}
+	glooNeeds = []need{
+		{"g++", "g++"},
+		{"/usr/include/infiniband/verbs.h", "libibverbs-dev"},
+		{"/usr/include/gloo/context.h", "libgloo-dev"},
+	}
 )
 
 // debianPackages names the source of programs that only some tests run.
