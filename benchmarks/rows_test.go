@@ -31,7 +31,7 @@ func allRows() []row {
 	return slices.Concat(
 		iwarpRows(loopback), iwarpRows(veth), streamRows(loopback), streamRows(veth), pathRows(),
 		keyRows(loopback), keyRows(veth),
-		bulkRows(), smallMessageRows(), hardshipRows(), copyRows(), runRows(), ringRows(), dotnetRows(),
+		bulkRows(), smallMessageRows(), hardshipRows(), copyRows(), runRows(), glooRows(), ringRows(), dotnetRows(),
 		guestRows(), siwRows(), diskRows(),
 	)
 }

@@ -105,3 +105,14 @@ func PerftestLatency(text string) (Figures, error) {
 	}
 	return Figures{Micros: v[0]}, nil
 }
+
+// Gloo reads a rank of the lab's all-reduce. The rate counts each vector once, which is what
+// each of two ranks sends.
+func Gloo(text string) (Figures, error) {
+	var count, bytes, seconds float64
+	_, timing, _ := strings.Cut(text, "\n")
+	if _, err := fmt.Sscanf(timing, "%f all-reduces of %f bytes in %f s", &count, &bytes, &seconds); err != nil {
+		return Figures{}, err
+	}
+	return Figures{Gbps: count * bytes * 8 / 1e9 / seconds, MsgPerSecond: count / seconds}, nil
+}

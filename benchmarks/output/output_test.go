@@ -30,6 +30,7 @@ var samples = []struct {
 	{"fi_pingpong.txt", Libfabric, Figures{MsgPerSecond: 262.435, Micros: 3810.47}},
 	{"ib_write_bw.txt", PerftestBandwidth, Figures{Gbps: 0.12239}},
 	{"ib_send_lat.txt", PerftestLatency, Figures{Micros: 585.72}},
+	{"gloo.txt", Gloo, Figures{Gbps: 2.40958, MsgPerSecond: 71.8112}},
 }
 
 func read(t testing.TB, file string) string {
