@@ -46,3 +46,33 @@ func TestRunWindowAgainstRxe(t *testing.T) {
 	rxe := rxePeer(t)
 	converse(t, rxe, &peer{Machine: lab.Host(t), program: rxe.program, underRun: true}, r)
 }
+
+// There are more atomic writes than responder resources, and a read that must see them.
+func TestRunAtomicWriteAgainstRxe(t *testing.T) {
+	for _, direction := range []string{"to-rxe", "from-rxe"} {
+		t.Run(direction, func(t *testing.T) {
+			const count = 40
+			d, l := newScripts(smallMemory)
+			l.do("connect hello", "connected hello")
+			l.do("linger", "ended: EOF")
+			d.do("connect hello", "connected hello")
+			for i := range count {
+				d.post("atomic-write", span(1+8*i, 8), 4096+8*i, 0, 0)
+			}
+			copy(l.after[4096:], d.before[1:][:8*count])
+			d.read(span(12000, 5000), 0)
+			d.wait()
+			d.do("atomic-write 0+8 4")
+			d.do("wait 1", "failed: remote invalid request error")
+			d.do("disconnect")
+
+			dialer := rxePeer(t)
+			dialer.flags = []string{"-extended"}
+			listener := &peer{Machine: lab.Host(t), program: dialer.program, flags: dialer.flags, underRun: true}
+			if direction == "to-rxe" {
+				dialer, listener = listener, dialer
+			}
+			converse(t, dialer, listener, d)
+		})
+	}
+}

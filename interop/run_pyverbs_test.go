@@ -12,9 +12,6 @@ import (
 
 const rdmaCoreTests = "/usr/share/doc/rdma-core/tests"
 
-// onlyOnRxe matches the tests that pass on rxe, and need what the device lacks.
-var onlyOnRxe = regexp.MustCompile(`^test_qp_ex_rc_atomic_write$`)
-
 // pyverbsResult matches a test's class and name, and its outcome. A line of description may come between.
 var pyverbsResult = regexp.MustCompile(`(?m)^test\w+ \((tests\.\w+\.\w+)\.(\w+)\)(?:\n.*)?? \.\.\. (ok|skipped .*)$`)
 
@@ -49,7 +46,7 @@ func TestRunRDMACoreTests(t *testing.T) {
 		}
 		if onRxe++; ours[test] == "ok" {
 			onBoth++
-		} else if !onlyOnRxe.MatchString(test.name) {
+		} else {
 			t.Errorf("%s.%s passes on rxe, and here: %s", test.class, test.name, ours[test])
 		}
 	}

@@ -28,6 +28,7 @@ import (
 //
 // peer.c also has the operation send-inv, and can offer a memory window in place
 // of its region: "window" before connecting, and the operation bind after.
+// With the flag -extended it has the operation atomic-write.
 type script struct {
 	other *script
 

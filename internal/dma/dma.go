@@ -63,6 +63,13 @@ func FetchAdd(word *uint64, delta uint64) (old uint64, ok bool) {
 	return atomic.AddUint64(word, delta) - delta, true
 }
 
+// Store atomically stores value in word, after all earlier stores.
+func Store(word *uint64, value uint64) (ok bool) {
+	defer finish(debug.SetPanicOnFault(true), &ok)
+	atomic.StoreUint64(word, value)
+	return true
+}
+
 // CompareSwap atomically stores value in word if that equals compare.
 func CompareSwap(word *uint64, compare, value uint64) (old uint64, ok bool) {
 	defer finish(debug.SetPanicOnFault(true), &ok)

@@ -31,6 +31,7 @@ func TestFaultsAreReported(t *testing.T) {
 		"Castagnoli":          func(p []byte) bool { _, ok := Castagnoli(0, p); return ok },
 		"CopyCastagnoli from": func(p []byte) bool { _, ok := CopyCastagnoli(0, make([]byte, len(p)), p); return ok },
 		"CopyCastagnoli to":   func(p []byte) bool { _, ok := CopyCastagnoli(0, p, make([]byte, len(p))); return ok },
+		"Store":               func(p []byte) bool { return Store(word(p), 1) },
 		"FetchAdd":            func(p []byte) bool { _, ok := FetchAdd(word(p), 1); return ok },
 		"CompareSwap":         func(p []byte) bool { _, ok := CompareSwap(word(p), 0, 1); return ok },
 		"Readable":            Readable,

@@ -30,7 +30,7 @@ struct step {
 	uint64_t at, value, compare;
 };
 
-static bool dialing;
+static bool dialing, extended;
 static struct rdma_event_channel *events;
 static struct rdma_cm_id *id;
 static struct ibv_cq *cq;
@@ -91,11 +91,13 @@ static void create_qp(void *memory, size_t size)
 	MUST(pd = ibv_alloc_pd(id->verbs));
 	MUST(mr = ibv_reg_mr(pd, memory, size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | REMOTE_ACCESS));
 	MUST(cq = ibv_create_cq(id->verbs, 2 * DEPTH, NULL, NULL, 0));
-	struct ibv_qp_init_attr attr = {
+	struct ibv_qp_init_attr_ex attr = {
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS, .pd = pd, .send_ops_flags = IBV_QP_EX_WITH_ATOMIC_WRITE,
 		.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .sq_sig_all = 1,
 		.cap = {.max_send_wr = DEPTH, .max_recv_wr = DEPTH, .max_send_sge = MAX_SPANS, .max_recv_sge = MAX_SPANS},
 	};
-	MUST(!rdma_create_qp(id, pd, &attr));
+	// Some devices lack ibv_wr_*, so only the flag -extended asks for it.
+	MUST(!(extended ? rdma_create_qp_ex(id, &attr) : rdma_create_qp(id, pd, (struct ibv_qp_init_attr *)&attr)));
 	ours = (struct greeting){htobe64((uintptr_t)memory), htobe64(size), htobe32(mr->rkey)};
 }
 
@@ -166,6 +168,18 @@ static void post(const struct step *s, enum ibv_wr_opcode opcode)
 	MUST(!ibv_post_send(id->qp, &wr, &bad));
 }
 
+// rxe takes an atomic write only through ibv_wr_*.
+static void post_atomic_write(const struct step *s)
+{
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(id->qp);
+	struct ibv_sge spans[MAX_SPANS];
+	MUST(qp && parse_spans(s->word, spans) == 1);
+	ibv_wr_start(qp);
+	qp->wr_flags = IBV_SEND_SIGNALED;
+	ibv_wr_atomic_write(qp, be32toh(theirs.key), be64toh(theirs.addr) + s->at, (void *)(uintptr_t)spans[0].addr);
+	MUST(!ibv_wr_complete(qp));
+}
+
 static void print_completion(void)
 {
 	struct ibv_wc wc;
@@ -209,6 +223,8 @@ static void run(const struct step *s)
 	}
 	if (!strcmp(s->name, "recv")) {
 		post_receive(s);
+	} else if (!strcmp(s->name, "atomic-write")) {
+		post_atomic_write(s);
 	} else if (!strcmp(s->name, "wait")) {
 		for (int n = atoi(s->word); n > 0; n--)
 			print_completion();
@@ -237,8 +253,10 @@ static void run(const struct step *s)
 
 int main(int argc, char **argv)
 {
+	if ((extended = argc > 1 && !strcmp(argv[1], "-extended")))
+		argc--, argv++;
 	if (argc != 4)
-		errx(2, "usage: peer dial|listen ADDRESS MEMORY-FILE <SCRIPT");
+		errx(2, "usage: peer [-extended] dial|listen ADDRESS MEMORY-FILE <SCRIPT");
 	dialing = !strcmp(argv[1], "dial");
 	setlinebuf(stdout);
 	sigaddset(&resume, SIGHUP);

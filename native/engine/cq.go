@@ -130,7 +130,7 @@ var completionOpcodes = [256]uint8{
 	work.Write: C.IBV_WC_RDMA_WRITE, work.WriteImm: C.IBV_WC_RDMA_WRITE,
 	work.Send: C.IBV_WC_SEND, work.SendImm: C.IBV_WC_SEND, work.SendInvalidate: C.IBV_WC_SEND,
 	work.Read: C.IBV_WC_RDMA_READ, work.CompareSwap: C.IBV_WC_COMP_SWAP, work.FetchAdd: C.IBV_WC_FETCH_ADD,
-	work.LocalInvalidate: C.IBV_WC_LOCAL_INV, work.BindWindow: C.IBV_WC_BIND_MW,
+	work.LocalInvalidate: C.IBV_WC_LOCAL_INV, work.BindWindow: C.IBV_WC_BIND_MW, work.AtomicWrite: C.IBV_WC_ATOMIC_WRITE,
 	work.Recv: C.IBV_WC_RECV, work.RecvWriteImm: C.IBV_WC_RECV_RDMA_WITH_IMM,
 }
 

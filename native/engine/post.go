@@ -159,7 +159,7 @@ func (qp *queuePair) translate(r *provider.SendRequest, wr *C.struct_ibv_send_wr
 		r.Imm = binary.NativeEndian.Uint32(wr.anon0[:])
 	case C.IBV_WR_BIND_MW:
 		err = qp.translateBind(&r.Request, wr)
-	case C.IBV_WR_RDMA_WRITE, C.IBV_WR_RDMA_WRITE_WITH_IMM, C.IBV_WR_RDMA_READ:
+	case C.IBV_WR_RDMA_WRITE, C.IBV_WR_RDMA_WRITE_WITH_IMM, C.IBV_WR_RDMA_READ, C.IBV_WR_ATOMIC_WRITE:
 		rdma := (*C.verbena_wr_rdma)(operands)
 		r.RemoteAddr, r.RKey = uint64(rdma.remote_addr), uint32(rdma.rkey)
 	case C.IBV_WR_ATOMIC_FETCH_AND_ADD, C.IBV_WR_ATOMIC_CMP_AND_SWP:

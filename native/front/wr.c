@@ -14,7 +14,7 @@ enum {
 	UC_OPERATIONS = UD_OPERATIONS | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
 			IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV,
 	RC_OPERATIONS = UC_OPERATIONS | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_READ |
-			IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD,
+			IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_ATOMIC_WRITE,
 };
 
 /* Inline data follows the first segment, which points to it. */
@@ -247,6 +247,13 @@ static void set_inline_data(struct ibv_qp_ex *qp, void *addr, size_t length)
 	set_inline_data_list(qp, 1, &(struct ibv_data_buf){ .addr = addr, .length = length });
 }
 
+/* Its 8 bytes are copied at once, as rxe's provider copies them. Every queue pair has the inline room. */
+static void atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr, const void *value)
+{
+	build_rdma(qp, IBV_WR_ATOMIC_WRITE, rkey, addr);
+	set_inline_data(qp, (void *)value, sizeof(uint64_t));
+}
+
 static struct verbena_batch *new_batch(const struct ibv_qp_cap *cap)
 {
 	size_t for_inline = 1 + (cap->max_inline_data + sizeof(struct ibv_sge) - 1) / sizeof(struct ibv_sge);
@@ -275,6 +282,7 @@ static void add_calls(struct ibv_qp_ex *qp)
 	qp->wr_rdma_write_imm = rdma_write_imm;
 	qp->wr_atomic_cmp_swp = atomic_cmp_swp;
 	qp->wr_atomic_fetch_add = atomic_fetch_add;
+	qp->wr_atomic_write = atomic_write;
 
 	qp->wr_set_ud_addr = set_ud_addr;
 	qp->wr_set_sge = set_sge;
@@ -291,7 +299,7 @@ static int check_operations(enum ibv_qp_type type, uint64_t wanted)
 	if (type == IBV_QPT_UC && wanted & ~(uint64_t)UC_OPERATIONS)
 		return verbena_lacks("ibv_create_qp_ex with UC operations other than send, write and windows");
 	if (wanted & ~(uint64_t)RC_OPERATIONS)
-		return verbena_lacks("ibv_create_qp_ex with operations other than send, write, read, the two atomics and windows");
+		return verbena_lacks("ibv_create_qp_ex with operations other than send, write, read, atomics and windows");
 	return 0;
 }
 

@@ -118,7 +118,7 @@ func (r *requester) handleProbeAck(now mono.Time) {
 	switch rec := &r.recovery; {
 	case now < rec.lossyUntil && r.qp.path.rtt.smoothed < lossyRTOMargin: // it is lossy, and not slow
 		r.handleLoss(now)
-	case r.newestWQE().Op.Fetches(): // a duplicate READ would draw all its data again
+	case r.newestWQE().Op.HasResponse(): // a duplicate READ would draw all its data again
 		r.goBackN(now)
 	default:
 		rec.tailProbeDue = true
@@ -194,7 +194,7 @@ func (r *requester) expire(now mono.Time) {
 	switch {
 	case now.Sub(rec.waitingSince) >= r.qp.cfg.Timeout && rec.timeouts >= minRetries:
 		r.fail(r.oldest.seq, work.RetryExceeded)
-	case rec.timeouts == 0 && r.oldest.seq < rec.nextAtTimeout && !rec.retryStarted && r.queue.At(0).Op.Fetches():
+	case rec.timeouts == 0 && r.oldest.seq < rec.nextAtTimeout && !rec.retryStarted && r.queue.At(0).Op.HasResponse():
 		// The response to a READ or an atomic does not show whether later ones arrived.
 		// Loss probes would recover them one timeout at a time, so resend them all.
 		r.goBackN(now)

@@ -103,11 +103,11 @@ func (r *requester) post(request *work.Request, buffers []work.Buffer, fault wor
 func (r *requester) check(wqe *sendWQE) work.Status {
 	cfg := &r.qp.cfg
 	switch {
-	case wqe.Len() > MaxTransfer, wqe.Op.IsAtomic() && wqe.Len() != atomicSize:
+	case wqe.Len() > MaxTransfer, (wqe.Op.IsAtomic() || wqe.Op == work.AtomicWrite) && wqe.Len() != atomicSize:
 		return work.LocalLength
 	case cfg.MaxPayload != 0 && wqe.Len() > cfg.MaxPayload && wqe.Op != work.Write && wqe.Op != work.Read:
 		return work.LocalLength // the peer would see the pieces as separate messages
-	case wqe.Op.Fetches() && cfg.InitiatorDepth == 0:
+	case wqe.Op.HasResponse() && cfg.InitiatorDepth == 0:
 		return work.RemoteInvalidRequest
 	case wqe.Op.IsLocal():
 		return localWaiting
@@ -303,7 +303,7 @@ func (r *requester) blocked(wqe *sendWQE) bool {
 	case wqe.Flags&work.Fence != 0 && r.next.seq == wqe.first:
 		return true
 	}
-	return wqe.Op.Fetches() && r.nextRdAtomic >= r.qp.cfg.InitiatorDepth
+	return wqe.Op.HasResponse() && r.nextRdAtomic >= r.qp.cfg.InitiatorDepth
 }
 
 // readEnd returns where the READ request that starts at next ends.
@@ -323,7 +323,7 @@ func (r *requester) readEnd(wqe *sendWQE) seq {
 func (r *requester) needsAckReq(wqe *sendWQE, end seq, cost int) bool {
 	sinceAckReq := r.sinceAckReq + cost
 	switch {
-	case wqe.Op.Fetches(), sinceAckReq >= min(ackReqWithinMessage, r.window.size/2):
+	case wqe.Op.HasResponse(), sinceAckReq >= min(ackReqWithinMessage, r.window.size/2):
 		return true
 	case end < wqe.end:
 		return false
@@ -359,7 +359,7 @@ func (r *requester) build(p *wire.Packet, wqe *sendWQE, at, end seq) (stable, re
 	}
 	// Only the last packet of a SEND, or of a WRITE with immediate data, may set Solicited Event
 	// (init_req_packet in rxe_req.c).
-	p.Solicited = wqe.Flags&work.Solicited != 0 && end == wqe.end && wqe.Op != work.Write
+	p.Solicited = wqe.Flags&work.Solicited != 0 && end == wqe.end && wqe.Op != work.Write && wqe.Op != work.AtomicWrite
 	p.Payload, stable = wqe.Gather(offset, length, r.qp.sched.scratch[:])
 	return r.qp.trustsMemory(at < r.unsent) && stable, len(p.Payload) == length
 }
@@ -381,11 +381,12 @@ var messageOpcodes = [...][4]wire.Opcode{
 	work.Send:           {wire.SendMiddle, wire.SendFirst, wire.SendLast, wire.SendOnly},
 	work.SendImm:        {wire.SendMiddle, wire.SendFirst, wire.SendLastImm, wire.SendOnlyImm},
 	work.SendInvalidate: {wire.SendMiddle, wire.SendFirst, wire.SendLastInvalidate, wire.SendOnlyInvalidate},
+	work.AtomicWrite:    {3: wire.AtomicWrite},
 }
 
 // transmitted records that the packet at next was sent, and moves next to end.
 func (r *requester) transmitted(now mono.Time, wqe *sendWQE, end seq, cost int, ackReq bool) {
-	if wqe.Op.Fetches() {
+	if wqe.Op.HasResponse() {
 		if r.nextRdAtomic == r.rdAtomics.Len() {
 			r.rdAtomics.Push(rdAtomic{r.next.seq, end})
 		}
@@ -444,7 +445,7 @@ func (r *requester) fillProbe(out *wire.Batch) bool {
 	switch rec := &r.recovery; {
 	case rec.lossProbeDue:
 		wqe, at, end = r.queue.At(0), r.oldest.seq, r.oldestRequestEnd()
-	case rec.tailProbeDue && !r.newestWQE().Op.Fetches():
+	case rec.tailProbeDue && !r.newestWQE().Op.HasResponse():
 		wqe, at, end = r.newestWQE(), r.next.seq-1, r.next.seq
 	default:
 		return true
@@ -570,6 +571,9 @@ func (r *requester) receiveData(now mono.Time, s seq, p *wire.Packet) {
 	switch {
 	case p.Op == wire.AtomicAck && wqe.Op.IsAtomic():
 		data = binary.NativeEndian.AppendUint64(r.qp.sched.scratch[:0], p.Value)
+	case wqe.Op == work.AtomicWrite && p.Op == wire.ReadResponseOnly && len(data) == 0:
+		r.retire(now, s+1) // its response is an empty READ's (acknowledge in rxe_resp.c)
+		return
 	case p.Op == wire.AtomicAck, wqe.Op != work.Read, len(data) != min(wqe.Len()-offset, r.payloadSize):
 		r.fail(s, work.BadResponse)
 		return

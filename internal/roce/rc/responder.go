@@ -1,6 +1,7 @@
 package rc
 
 import (
+	"encoding/binary"
 	"unsafe"
 
 	"github.com/verbena-rdma/verbena/internal/dma"
@@ -106,7 +107,7 @@ func requiredAccess(op wire.Opcode) work.Access {
 	switch {
 	case op.Has(wire.IsSend):
 		return 0
-	case op.Has(wire.IsWrite):
+	case op.Has(wire.IsWrite), op == wire.AtomicWrite:
 		return work.RemoteWrite
 	case op == wire.ReadRequest:
 		return work.RemoteRead
@@ -282,7 +283,8 @@ const atomicSize = 8
 // its response was sent, so that a duplicate request can be answered.
 type resource struct {
 	psn      wire.PSN
-	atomic   bool
+	op       wire.Opcode
+	atomic   bool // it is answered with original; an atomic write is answered like an empty READ
 	addr     uint64
 	key      uint32
 	length   int
@@ -308,7 +310,7 @@ func (r *responder) executeRdAtomic(p *wire.Packet) {
 		r.fatalNAK(wire.NAKInvalidRequest, work.BadResponse)
 		return
 	}
-	res := resource{psn: p.PSN, addr: p.Addr, key: p.RKey, msn: r.msn + 1}
+	res := resource{psn: p.PSN, op: p.Op, addr: p.Addr, key: p.RKey, msn: r.msn + 1}
 	if p.Op == wire.ReadRequest && !r.admitRead(&res, p) || p.Op != wire.ReadRequest && !r.runAtomic(&res, p) {
 		return
 	}
@@ -336,7 +338,11 @@ func (r *responder) admitRead(res *resource, p *wire.Packet) bool {
 }
 
 func (r *responder) runAtomic(res *resource, p *wire.Packet) bool {
-	memory := r.qp.host.Resolve(p.RKey, p.Addr, atomicSize, work.RemoteAtomic)
+	if p.Op == wire.AtomicWrite && (p.Length != atomicSize || len(p.Payload) != atomicSize) { // IBTA oA19-28
+		r.fatalNAK(wire.NAKInvalidRequest, work.BadResponse)
+		return false
+	}
+	memory := r.qp.host.Resolve(p.RKey, p.Addr, atomicSize, requiredAccess(p.Op))
 	if memory == nil {
 		r.fatalNAK(wire.NAKRemoteAccess, work.LocalAccess)
 		return false
@@ -346,31 +352,35 @@ func (r *responder) runAtomic(res *resource, p *wire.Packet) bool {
 		return false
 	}
 	word := (*uint64)(unsafe.Pointer(&memory[0]))
-	if p.Op == wire.FetchAdd {
-		res.original, res.atomic = dma.FetchAdd(word, p.Value)
-	} else {
-		res.original, res.atomic = dma.CompareSwap(word, p.Compare, p.Value)
+	var ok bool
+	switch p.Op {
+	case wire.FetchAdd:
+		res.original, ok = dma.FetchAdd(word, p.Value)
+	case wire.CompareSwap:
+		res.original, ok = dma.CompareSwap(word, p.Compare, p.Value)
+	default:
+		ok = dma.Store(word, binary.NativeEndian.Uint64(p.Payload))
 	}
-	if !res.atomic {
+	if res.atomic = p.Op != wire.AtomicWrite; !ok {
 		r.fatalNAK(wire.NAKRemoteAccess, work.LocalAccess)
 	}
-	return res.atomic
+	return ok
 }
 
 // replay answers a duplicate READ or atomic (duplicate_request in rxe_resp.c). A READ is executed
 // again, perhaps from its middle. An atomic gets its saved result: executing it again would add
-// twice when only the response was lost. A duplicate that matches no resource is stale, and is
-// dropped.
+// twice when only the response was lost, and an atomic write would undo later stores. A duplicate
+// that matches no resource is stale, and is dropped.
 func (r *responder) replay(now mono.Time, p *wire.Packet) {
 	mtu := r.qp.cfg.MTU
 	for i := range r.resources.Len() {
 		res := r.resources.At(i)
 		packet := p.PSN.Sub(res.psn)
-		if packet < 0 || packet >= packetsFor(res.length, mtu) || res.atomic == (p.Op == wire.ReadRequest) {
+		if packet < 0 || packet >= packetsFor(res.length, mtu) || res.op != p.Op {
 			continue
 		}
 		end := 1
-		if !res.atomic {
+		if p.Op == wire.ReadRequest {
 			offset := packet * mtu
 			if p.RKey != res.key || p.Addr != res.addr+uint64(offset) || int64(p.Length) > int64(res.length-offset) {
 				return

@@ -90,7 +90,7 @@ func (t *rttSampler) cancel() { t.running = false }
 // goes for the next one, and for the timed packet's, which may be late because earlier ones were
 // lost. Only those between them are sure to be for originals. A READ or an atomic has none of those.
 func (t *rttSampler) recordProbe(op work.Opcode) {
-	t.running, t.probed, t.skipNext = t.running && !op.Fetches(), true, true
+	t.running, t.probed, t.skipNext = t.running && !op.HasResponse(), true, true
 }
 
 // sampleRTT measures the round trip, now that the packets before s are acknowledged.

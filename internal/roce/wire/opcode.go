@@ -31,6 +31,7 @@ const (
 	FetchAdd           Opcode = 0x14
 	SendLastInvalidate Opcode = 0x16
 	SendOnlyInvalidate Opcode = 0x17
+	AtomicWrite        Opcode = 0x1d
 	DatagramSend       Opcode = 0x64
 	DatagramSendImm    Opcode = 0x65
 	CNP                Opcode = 0x81
@@ -116,6 +117,7 @@ var opcodes = func() (table [256]struct {
 		AtomicAck:          {"AtomicAck", IsResponse | only | hasAETH | hasAtomicAckETH},
 		CompareSwap:        {"CompareSwap", only | hasAtomicETH},
 		FetchAdd:           {"FetchAdd", only | hasAtomicETH},
+		AtomicWrite:        {"AtomicWrite", only | hasRETH | hasPayload},
 		DatagramSend:       {"DatagramSend", only | hasDETH | hasPayload},
 		DatagramSendImm:    {"DatagramSendImm", only | hasDETH | hasPayload | HasImm},
 		CNP:                {"CNP", only | hasPayload},

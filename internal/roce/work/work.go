@@ -19,15 +19,22 @@ const (
 	LocalInvalidate Opcode = 7
 	BindWindow      Opcode = 8
 	SendInvalidate  Opcode = 9
+	AtomicWrite     Opcode = 15
 	Recv            Opcode = 128
 	RecvWriteImm    Opcode = 129
 )
 
-// IsAtomic reports whether op is one of the two atomics.
+// IsAtomic reports whether op is one of the two atomics that return a value.
 func (op Opcode) IsAtomic() bool { return op == CompareSwap || op == FetchAdd }
 
 // Fetches reports whether op brings data back from the peer.
 func (op Opcode) Fetches() bool { return op == Read || op.IsAtomic() }
+
+// HasResponse reports whether only a response of its own completes op, and no later ACK.
+func (op Opcode) HasResponse() bool {
+	const set uint32 = 1<<Read | 1<<CompareSwap | 1<<FetchAdd | 1<<AtomicWrite
+	return set>>op&1 != 0
+}
 
 // IsLocal reports whether op sends nothing to the peer.
 func (op Opcode) IsLocal() bool { return op == LocalInvalidate || op == BindWindow }

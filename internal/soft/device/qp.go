@@ -167,7 +167,7 @@ var errNotReady = invalid("the queue pair is not ready to send; move it to RTS")
 
 // CheckSend returns why r is too large for the queue pair, or not for a UC one, if it is.
 func (qp *QP) CheckSend(r *provider.SendRequest) error {
-	if qp.cfg.Type == UC && (r.Op.Fetches() || r.Op == work.SendInvalidate) {
+	if qp.cfg.Type == UC && (r.Op.HasResponse() || r.Op == work.SendInvalidate) {
 		return invalid("an unreliable connection has no reads, atomics or sends with invalidate")
 	}
 	if !qp.isInline(r) {

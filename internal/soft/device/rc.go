@@ -80,7 +80,7 @@ func (c *rcService) post(requests []provider.SendRequest) (int, error) {
 		switch err := qp.CheckSend(r); {
 		case err != nil:
 			return n, err
-		case r.Op > work.FetchAdd && r.Op != work.SendInvalidate && !c.takesLocal(r.Op):
+		case r.Op > work.FetchAdd && r.Op != work.SendInvalidate && !c.takesOptional(r.Op):
 			return n, fmt.Errorf("%w: the soft device has no operation %d", provider.ErrUnsupported, r.Op)
 		case c.err != nil:
 			c.CompleteSend(r.ID, work.Flushed, r.Op, 0)
@@ -100,10 +100,10 @@ func (c *rcService) post(requests []provider.SendRequest) (int, error) {
 	return len(requests), nil
 }
 
-// takesLocal reports whether op is a local operation that the connection can run, or flush.
-func (c *rcService) takesLocal(op work.Opcode) bool {
+// takesOptional reports whether op is one that only RoCE's connections have, and this one can run or flush it.
+func (c *rcService) takesOptional(op work.Opcode) bool {
 	_, runs := c.conn.(localRunner)
-	return op.IsLocal() && (runs || c.err != nil)
+	return (op.IsLocal() || op == work.AtomicWrite) && (runs || c.err != nil)
 }
 
 // SendRoom returns how many more requests an RC queue pair's send queue takes.
