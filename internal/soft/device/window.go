@@ -1,6 +1,8 @@
 package device
 
 import (
+	"slices"
+
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 	"github.com/verbena-rdma/verbena/internal/soft/roceudp"
 )
@@ -30,6 +32,8 @@ type Window struct {
 	// Guarded by PD.mu.
 	key  uint32
 	view *MR // the latest that it was bound to; nil before the first
+	// ending has the earlier views whose end a local operation is still waiting for.
+	ending []*MR
 }
 
 // A loan is what makes an MR the view of a window.
@@ -81,12 +85,22 @@ func (w *Window) Close() error {
 	if pd.windows[w.key>>tagBits] == w {
 		delete(pd.windows, w.key>>tagBits)
 	}
-	view := w.unbind()
+	views := append(slices.Clone(w.ending), w.unbind())
 	pd.mu.Unlock()
-	if view != nil {
-		return view.Close()
+	for _, view := range views {
+		if view != nil {
+			_ = view.Close() // never fails
+		}
 	}
 	return nil
+}
+
+// awaitEnd returns once no shard is using a view that has been unbound.
+func (w *Window) awaitEnd(view *MR) {
+	_ = view.Close()
+	w.pd.mu.Lock()
+	defer w.pd.mu.Unlock()
+	w.ending = slices.DeleteFunc(w.ending, func(other *MR) bool { return other == view })
 }
 
 func (w *Window) bound() bool { return w.view != nil && !w.view.revoked.Load() }
@@ -142,7 +156,9 @@ func (pd *PD) bind(qp *QP, b Binding) (ended *MR, status work.Status) {
 		b.Length > 0 && (region == nil || !region.mayLend(b)):
 		return nil, work.WindowBind
 	}
-	ended = w.unbind()
+	if ended = w.unbind(); ended != nil && ended.usedBeyond(qp) {
+		w.ending = append(w.ending, ended)
+	}
 	if w.key = b.NewKey; b.Length == 0 {
 		return ended, work.Success
 	}
@@ -211,7 +227,7 @@ func (c *rcService) RunLocal(r *work.Request) (status work.Status, finished bool
 		return status, true
 	}
 	go func() {
-		_ = ended.Close()
+		ended.loan.window.awaitEnd(ended)
 		s := c.Lock()
 		c.conn.(localRunner).FinishLocal()
 		s.TransmitAndUnlock()

@@ -64,22 +64,27 @@ func TestWindowEndsUnderTraffic(t *testing.T) {
 	}
 }
 
-func TestRebindWaitsForOtherShards(t *testing.T) {
-	a, b := twoPrograms(t)
+// usedOnAnotherShard returns a window of b's that binder has bound, and that a has written through user.
+func usedOnAnotherShard(a, b *program) (user, binder *QP, w *Window, bind provider.SendRequest) {
 	qa, user := connectPrograms(a, b)
 	b.cq = NewCQ(func() {})
-	_, binder := connectPrograms(a, b)
+	_, binder = connectPrograms(a, b)
 	if user.rc.Load().shard.Load() == binder.rc.Load().shard.Load() {
-		t.Skip("needs two cores")
+		b.Skip("needs two cores")
 	}
-	w, _, bind := b.lendAll(make([]byte, 8))
+	w, _, bind = b.lendAll(make([]byte, 8))
 	b.send(binder, bind)
 	b.want(1, work.Success)
 	write := signaled(2, work.Write, a.at(0, 8))
 	write.RKey = w.RKey()
 	a.send(qa, write)
 	a.want(2, work.Success)
+	return user, binder, w, bind
+}
 
+func TestRebindWaitsForOtherShards(t *testing.T) {
+	a, b := twoPrograms(t)
+	user, binder, _, bind := usedOnAnotherShard(a, b)
 	func() {
 		defer user.rc.Load().Lock().Unlock() // as if it were placing a packet
 		b.send(binder, bind)
@@ -99,5 +104,46 @@ func TestRegionsAndWindowsShareNoKey(t *testing.T) {
 	}
 	if mr := other.add(&MR{key: w.RKey() ^ 1}); mr.RKey()>>tagBits == w.RKey()>>tagBits {
 		t.Error("a region took a key that the window could be bound with")
+	}
+}
+
+// The window has a new view by then, which nobody has used.
+func TestWindowCloseWaitsForAnUnfinishedRebind(t *testing.T) {
+	a, b := twoPrograms(t)
+	user, binder, w, bind := usedOnAnotherShard(a, b)
+	closed := make(chan error, 1)
+	func() {
+		defer user.rc.Load().Lock().Unlock() // as if it were placing a packet
+		b.send(binder, bind)
+		go func() { closed <- w.Close() }()
+		if time.Sleep(50 * time.Millisecond); len(closed) > 0 {
+			t.Error("Close returned while a peer could still be using the window")
+		}
+	}()
+	b.must(<-closed)
+}
+
+func TestQueuePairEndsDuringARebind(t *testing.T) {
+	for name, end := range map[string]func(*QP) error{
+		"reset": func(qp *QP) error { return qp.Modify(Attr{State: Reset}, SetState) },
+		"close": (*QP).Close,
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, b := twoPrograms(t)
+			user, binder, w, bind := usedOnAnotherShard(a, b)
+			old, ended := binder.rc.Load(), make(chan error, 1)
+			func() {
+				defer user.rc.Load().Lock().Unlock()
+				b.send(binder, bind)
+				go func() { ended <- end(binder) }()
+				for !old.failed() {
+					time.Sleep(time.Millisecond)
+				}
+			}()
+			b.must(<-ended)
+			b.must(w.Close())
+			time.Sleep(5 * time.Millisecond)
+			b.wantNothing()
+		})
 	}
 }
