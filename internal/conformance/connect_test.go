@@ -59,6 +59,11 @@ var rejection = halves{
 		} {
 			_, err := end{cfg: h.cfg}.dialNamed(h.ctx, address, request)
 			rejected, ok := errors.AsType[*verbena.RejectedError](err)
+			// A device closes right after it rejects, and siw misses a reply that comes with the FIN.
+			if !ok && h.cfg.Provider == verbena.ProviderVerbs && errors.Is(err, verbena.ErrRefused) {
+				_, err = end{cfg: h.cfg}.dialNamed(h.ctx, address, request)
+				rejected, ok = errors.AsType[*verbena.RejectedError](err)
+			}
 			h.want(ok && rejected.Reason == reason, "request %q gave %v, want a rejection for %q", request, err, reason)
 		}
 		c, err := end{cfg: h.cfg}.dialNamed(h.ctx, address, "welcome")

@@ -3,6 +3,7 @@ package conformance
 import (
 	"errors"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/verbena-rdma/verbena"
@@ -194,7 +195,9 @@ var peerClosesUnderWork = halves{
 		h.tell(true)
 		cause := h.ending(c)
 		// A write may reach the peer after its memory is gone, and before its goodbye is here.
-		h.want(errors.Is(cause, io.EOF) || errors.Is(cause, verbena.ErrAccess), "the connection ended with %v", cause)
+		// siw reports the peer's reset as a fault of the request that meets it (siw_qp_sq_process).
+		reset := strings.HasPrefix(c.Info().Device, "siw") && errors.Is(cause, verbena.ErrProtocol)
+		h.want(errors.Is(cause, io.EOF) || errors.Is(cause, verbena.ErrAccess) || reset, "the connection ended with %v", cause)
 		var want error
 		for i, got := range h.collect(c, len(ops)) {
 			if got.Err != nil {

@@ -29,6 +29,8 @@ const (
 	askedReads = '\n'
 	// maxProbe is more than the segment of any link but loopback.
 	maxProbe = 16 << 10
+	// At most maxLingering rejected dialers get lingerTime to close first.
+	maxLingering, lingerTime = 128, time.Second
 )
 
 // A Handshake is a TCP connection whose peer has sent its startup frame. Its owner makes one
@@ -184,7 +186,27 @@ func (h *Handshake) Reject(privateData []byte) {
 	reply := h.reply(privateData)
 	reply.Rejected = true
 	_, _ = h.conn.Write(reply.Append(nil)) // a new socket has room
+	if !h.toVerbena() {
+		h.table.linger(h.conn)
+		h.conn = nil
+	}
 	h.Close()
+}
+
+// linger closes conn when the peer has. siw ignores a reply that reaches it together with our FIN
+// (siw_cm_llp_data_ready), and its program would never learn the reason.
+func (t *Table) linger(conn net.Conn) {
+	if t.lingering.Add(1) > maxLingering {
+		t.lingering.Add(-1)
+		_ = conn.Close()
+		return
+	}
+	go func() {
+		defer t.lingering.Add(-1)
+		_ = conn.SetReadDeadline(time.Now().Add(lingerTime))
+		_, _ = conn.Read(make([]byte, 1))
+		_ = conn.Close()
+	}()
 }
 
 // Close does nothing after Connect.

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/verbena-rdma/verbena/internal/expect"
 	"github.com/verbena-rdma/verbena/internal/iwarp"
@@ -57,6 +58,18 @@ func TestRequestForMarkersIsRejected(t *testing.T) {
 		expect.Value(conn.Write(request.Append(nil)))(f)
 		if reply := expect.Value(iwarp.ReadStartup(conn, true))(f); !reply.Rejected || reply.Revision != 1 {
 			f.Errorf("the reply is %+v", reply)
+		}
+	})
+}
+
+func TestARejectedStrangerGetsTimeToCloseFirst(t *testing.T) {
+	onBothPollers(t, "", func(f *fixture) {
+		conn, request := f.dial(), iwarp.Startup{Revision: 1, Markers: true}
+		asked := time.Now()
+		expect.Value(conn.Write(request.Append(nil)))(f)
+		expect.Value(iwarp.ReadStartup(conn, true))(f)
+		if wantClosedWithoutReply(f, conn); time.Since(asked) < lingerTime {
+			f.Error("the FIN followed the reply at once")
 		}
 	})
 }

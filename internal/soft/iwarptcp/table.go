@@ -8,6 +8,7 @@ package iwarptcp
 import (
 	"net/netip"
 	"sync"
+	"sync/atomic"
 
 	"github.com/verbena-rdma/verbena/internal/iwarp"
 	"github.com/verbena-rdma/verbena/internal/mono"
@@ -20,6 +21,8 @@ type Table struct {
 	cfg   tcp.Config
 	clock mono.Clock
 	guid  uint64
+
+	lingering atomic.Int32 // rejected connections
 
 	mu         sync.Mutex
 	transports map[int]*transport // by core; one that has closed is replaced when it is next needed
