@@ -8,7 +8,8 @@ import (
 )
 
 // damage changes a byte of one long packet in 50, so that the ICRC is right for another IPv4 ID.
-const damage = "udp dport 4791 udp length > 1000 numgen inc mod 50 == 0 @th,808,8 set @th,808,8 ^ 0x11 udp checksum set 0"
+// With a fixed period, a retransmission of just 50 packets would lose the same one for ever.
+const damage = "udp dport 4791 udp length > 1000 numgen random mod 50 == 0 @th,808,8 set @th,808,8 ^ 0x11 udp checksum set 0"
 
 func TestDamageFromRxeDoesNotLand(t *testing.T) {
 	const rounds = 40
