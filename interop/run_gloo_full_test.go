@@ -1,4 +1,4 @@
-//go:build interop
+//go:build interop && interop_full
 
 package interop
 
