@@ -3,8 +3,8 @@
 // Scheduler and its queue pairs.
 //
 //   - qp.go: the queue pair, its configuration and its error state.
-//   - requester.go: the send queue. It cuts work requests into packets, and completes them when
-//     responses arrive.
+//   - requester.go: the send queue. It cuts work requests into packets, and completes them.
+//   - responses.go: the requester's handling of ACKs, NAKs, and the responses to READs and atomics.
 //   - responder.go: executes the peer's requests, and sends ACKs, NAKs, and the responses to READs
 //     and atomics.
 //   - local.go: the operations of the send queue that send nothing.
