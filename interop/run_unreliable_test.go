@@ -12,4 +12,6 @@ func TestRunUnreliableConnections(t *testing.T) {
 	}
 	// Each end waits to see the other's WRITE in its memory.
 	perftestProgram("write_lat -c UC -s 3000").test(t, all[2])
+	// The server waits for every message of a burst that is many times its socket's buffer.
+	perftestProgram("send_bw -c UC").test(t, all[0])
 }

@@ -166,6 +166,9 @@ func (qp *QP) RevokeReceive(lkey uint32) {
 // Receive takes a packet that came from the peer with a good ICRC.
 func (qp *QP) Receive(now mono.Time, p *wire.Packet) {
 	if qp.failed || p.Op.Has(wire.IsUnreliable) != qp.cfg.Unreliable { // check_type_state in rxe_recv.c
+		if qp.cfg.Unreliable && p.Op == wire.Ack {
+			qp.req.receiveCredit(now, p)
+		}
 		return
 	}
 	qp.Stats.PacketsReceived++
@@ -177,7 +180,7 @@ func (qp *QP) Receive(now mono.Time, p *wire.Packet) {
 	case p.Op == wire.CNP:
 		qp.receiveCNP(now)
 	case qp.cfg.Unreliable:
-		qp.resp.receiveUnreliable(p)
+		qp.resp.receiveUnreliable(now, p)
 	default:
 		qp.resp.receive(now, p)
 	}

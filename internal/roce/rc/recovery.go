@@ -181,6 +181,10 @@ func (r *requester) handleRNR(now mono.Time, delay time.Duration) {
 // the oldest packet, as a loss probe, and its ACK shows whether the rest arrived. TCP's F-RTO (RFC
 // 5682) has the same idea.
 func (r *requester) expire(now mono.Time) {
+	if r.qp.cfg.Unreliable {
+		r.returnCredits(0)
+		return
+	}
 	rec := &r.recovery
 	if rec.rnrWait {
 		rec.rnrWait, rec.waitingSince = false, now

@@ -60,6 +60,7 @@ type requester struct {
 	window      window
 	sinceAckReq int // cost sent since the last packet with AckReq
 	quantumUsed int // cost sent in the current quantum
+	credits     int // UC packets that the path's window is charged for
 
 	rttSampler    rttSampler
 	windowSampler rttSampler // times packets that fill the path's window
@@ -153,7 +154,9 @@ func (r *requester) inFlight() int { return int(r.next.costBefore - r.oldest.cos
 
 // rewind makes the oldest unacknowledged packet the next to be transmitted.
 func (r *requester) rewind() {
-	r.qp.sched.release(r.qp.path, r.inFlight())
+	if r.qp.sched.release(r.qp.path, r.inFlight()); r.credits > 0 {
+		r.returnCredits(0)
+	}
 	r.next, r.nextWQE, r.nextRdAtomic = r.oldest, 0, 0
 	r.recovery.lossProbeDue, r.recovery.tailProbeDue = false, false
 	r.rttSampler.cancel()
@@ -225,7 +228,7 @@ func (r *requester) fill(now mono.Time, out *wire.Batch, pathLimit int) stopReas
 	path := r.qp.path
 	flow := path.flow(now)
 	if r.qp.cfg.Unreliable {
-		return r.fillUnreliable(out, flow)
+		return r.fillUnreliable(now, out, flow, pathLimit)
 	}
 	r.qp.meterRate(now)
 	var p wire.Packet

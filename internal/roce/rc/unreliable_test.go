@@ -48,6 +48,39 @@ func TestUnreliableMessageLongerThanABatch(t *testing.T) {
 	s.wantStatuses("once", s.Sends, work.Success)
 }
 
+func newWindowedUnreliableScript(t *testing.T, packets int) *script {
+	const packetCost = 512
+	return newScript(t, packets*packetCost, func(cfg *rc.Config) { cfg.Unreliable, cfg.LazyAcks = true, true })
+}
+
+func TestUnreliableBurstWaitsForAVerbenaPeer(t *testing.T) {
+	const window = 8
+	s := newWindowedUnreliableScript(t, window)
+	s.post(work.Write, filled(30*mtu, 1))
+	wantSent := func(why string, first, count int) {
+		t.Helper()
+		if sent := s.drain(); len(sent) != count || count > 0 && sent[0].PSN != psn(first) {
+			t.Fatalf("%s: sent %v, want %d from %d", why, sent, count, first)
+		}
+	}
+	wantSent("one window", 0, window)
+	s.ack(2, wire.Acked)
+	wantSent("as many as were acknowledged", window, 3)
+	s.ack(2, wire.Acked)
+	s.ack(25, wire.Acked)
+	wantSent("a duplicate, or an ACK of what was never sent", 0, 0)
+	s.waitForOutput()
+	wantSent("after silence it goes on, and resends nothing", window+3, window)
+	s.wait(2 * timeout)
+	s.wantStatuses("a silent peer fails nothing", s.Sends, work.Success)
+}
+
+func TestUnreliablePacketsOfAVerbenaPeerAreAcknowledged(t *testing.T) {
+	s := newWindowedUnreliableScript(t, 8)
+	s.sendUnreliable(data(wire.SendOnly, 5, filled(8, 1)))
+	s.wantAck("it has left the socket, though it came after a gap and found no receive", 5, wire.Acked)
+}
+
 func TestUnreliableGapDropsOneMessage(t *testing.T) {
 	s := newUnreliableScript(t)
 	buf := s.postRecv(3 * mtu)
