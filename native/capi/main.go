@@ -10,16 +10,11 @@ package main
 // #cgo LDFLAGS: -Wl,--wrap=sigaction -Wl,--wrap=pthread_create
 import "C"
 
-import "runtime"
+import "github.com/verbena-rdma/verbena/internal/progress"
 
 func main() {}
 
-func init() {
-	// A program's thread that polls holds a processor, and the engine's goroutine needs another.
-	if runtime.GOMAXPROCS(0) == 1 {
-		runtime.GOMAXPROCS(2)
-	}
-}
+func init() { progress.AddProcsForCThreads() }
 
 // goGrowStack takes this thread's goroutine to a stack of 256 KiB, where it stays.
 //

@@ -10,10 +10,10 @@ package main
 import "C"
 
 import (
-	"runtime"
 	"sync"
 
 	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/progress"
 	"github.com/verbena-rdma/verbena/internal/soft/connect"
 	"github.com/verbena-rdma/verbena/internal/soft/device"
 	"github.com/verbena-rdma/verbena/internal/udp"
@@ -37,12 +37,7 @@ var startDevice = sync.OnceValue(func() error {
 	return err
 })
 
-func init() {
-	// A program's thread that polls holds a processor, and the engine's goroutine needs another.
-	if runtime.GOMAXPROCS(0) == 1 {
-		runtime.GOMAXPROCS(2)
-	}
-}
+func init() { progress.AddProcsForCThreads() }
 
 // Like any call, it returns only once the runtime and every package have started.
 //
