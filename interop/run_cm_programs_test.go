@@ -101,11 +101,11 @@ func cmPerftest(tool string) func(t *testing.T, server, client cmEnd) {
 
 func TestRunLibfabricConnectedEndpoints(t *testing.T) {
 	const port = "47600"
-	host := cmEnd{Machine: lab.Host(t)}
+	host, other := cmEnd{Machine: lab.Host(t)}, cmEnd{Machine: lab.Host(t)}
 	common := []string{"-p", "verbs", "-e", "msg", "-I", "20", "-S", "1024", "-c"}
 	server := host.Start(t, host.command(t, "fi_pingpong", append(common, "-B", port)...))
 	host.MustRun(t, testlab.Shell("until ss -Hltn sport = :"+port+" | grep -q .; do sleep 0.02; done"))
-	wantText(t, host.MustRun(t, host.command(t, "fi_pingpong", append(common, "-P", port, host.IPv4.String())...)), "=20")
+	wantText(t, other.MustRun(t, other.command(t, "fi_pingpong", append(common, "-P", port, host.IPv4.String())...)), "=20")
 	wantServed(t, server)
 }
 

@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -101,6 +102,8 @@ int main(int argc, char **argv)
 	const double seconds = sums.back()->seconds(iterations);
 	sums.back()->check(rank);
 	barrier.run();
+	// Gloo's destructors do not wait for its event thread, which may still be reposting a receive.
+	std::this_thread::sleep_for(std::chrono::milliseconds(50));
 
 	const size_t bytes = most * sizeof(Element);
 	printf("rank %d of %d has the right sums of up to %zu bytes\n", rank, ranks, bytes);

@@ -1,5 +1,6 @@
 /* Making, changing and destroying what a program owns on a device. */
 #include <stdlib.h>
+#include <time.h>
 
 #include "front.h"
 #include "loader.h"
@@ -148,9 +149,24 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, struct i
 	return as_errno(ENGINE(verbenaQueryQP, qp, attr, init));
 }
 
+/*
+ * Gloo's event thread wakes the program for a message and then reposts the receive, by when the
+ * program may be destroying the queue pair (Pair::handleCompletion). The device's own threads
+ * make it likely that the woken one takes its core, so it is given time to finish.
+ */
+static void yield_to_event_thread(struct ibv_qp *qp)
+{
+	const struct timespec pause = { .tv_nsec = 200 * 1000 };
+
+	if (qp->recv_cq->channel)
+		nanosleep(&pause, NULL);
+}
+
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	struct verbena_batch *batch = ((struct verbena_qp *)qp)->batch;
+
+	yield_to_event_thread(qp);
 	int err = ENGINE_SETTLE(verbenaDestroyQP, qp);
 
 	if (!err)

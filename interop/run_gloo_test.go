@@ -1,4 +1,4 @@
-//go:build interop && interop_full
+//go:build interop
 
 package interop
 
