@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -64,6 +65,10 @@ type Config struct {
 	// without IPoIB, the peer must be Verbena: the two then connect their devices by
 	// way of TCP, at the address and port that is dialed.
 	Device string
+	// LocalAddr, if set, is the address of this machine that a dial leaves from. It chooses the NIC,
+	// and so the RDMA device, where several reach the peer. If Device names another device, it is
+	// only the source of the TCP connection between the two. A listener must not have one.
+	LocalAddr netip.Addr
 	// PartitionKey and ServiceLevel are for InfiniBand ports that connect in that way, and make a dialer
 	// do so. They imply ProviderVerbs. By default the ports take the first partition that they share, and
 	// an end takes the service level of the other. The key's top bit does not matter, and the level is 0 to 15.
@@ -156,7 +161,7 @@ func (cfg Config) withDefaults(r role) (*Config, error) {
 	}
 	var err error
 	cfg.dcqcn, err = cfg.DCQCN.resolve()
-	return &cfg, cmp.Or(cfg.check(), cfg.checkTLS(r), err)
+	return &cfg, cmp.Or(cfg.check(), cfg.checkTLS(r), cfg.checkLocalAddr(r), err)
 }
 
 func (cfg *Config) needsDevice() bool {
@@ -185,13 +190,22 @@ func (cfg *Config) protect() error {
 	return nil
 }
 
-// checkTLS is the part of the checks that depends on the role.
 func (cfg Config) checkTLS(r role) error {
 	if cfg.TLS == nil {
 		return nil
 	}
 	if err := secure.Check(cfg.TLS, r == accepting); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return nil
+}
+
+func (cfg Config) checkLocalAddr(r role) error {
+	switch {
+	case cfg.LocalAddr.IsValid() && r == accepting:
+		return fmt.Errorf("%w: LocalAddr is for dialing; give Listen the address to listen at", ErrInvalid)
+	case cfg.LocalAddr.Unmap().IsUnspecified():
+		return fmt.Errorf("%w: LocalAddr %v names no interface; leave it unset for any", ErrInvalid, cfg.LocalAddr)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/verbena-rdma/verbena/internal/hostport"
 	"github.com/verbena-rdma/verbena/internal/provider"
@@ -45,7 +46,7 @@ func dial(ctx context.Context, given Config, address string) (*Conn, error) {
 		cfg.TLS.ServerName = cmp.Or(server.Host, peers[0].Addr().String())
 	}
 	var first error
-	for _, peer := range peers {
+	for _, peer := range ofFamily(peers, cfg.LocalAddr) {
 		conn, err := dialAddr(ctx, cfg, peer)
 		if _, rejected := errors.AsType[*RejectedError](err); err == nil || rejected || errors.Is(err, ErrAuth) || ctx.Err() != nil {
 			return conn, err
@@ -55,6 +56,17 @@ func dial(ctx context.Context, given Config, address string) (*Conn, error) {
 		}
 	}
 	return nil, first
+}
+
+// ofFamily leaves out the peers that local, if it is set, cannot reach, unless that is all of them.
+func ofFamily(peers []netip.AddrPort, local netip.Addr) []netip.AddrPort {
+	same := slices.DeleteFunc(slices.Clone(peers), func(peer netip.AddrPort) bool {
+		return peer.Addr().Unmap().BitLen() != local.Unmap().BitLen()
+	})
+	if len(same) == 0 {
+		return peers
+	}
+	return same
 }
 
 func dialAddr(ctx context.Context, cfg *Config, peer netip.AddrPort) (*Conn, error) {
@@ -68,8 +80,12 @@ func dialAddr(ctx context.Context, cfg *Config, peer netip.AddrPort) (*Conn, err
 	if err != nil {
 		return nil, err
 	}
+	opts := cfg.options()
+	if opts.Source, err = auto.FindSource(cfg.LocalAddr, peer.Addr()); err != nil {
+		return nil, fmt.Errorf("%w: LocalAddr %v: %w", ErrInvalid, cfg.LocalAddr, err)
+	}
 	for tries := 1; ; tries++ {
-		endpoint, err := p.Resolve(ctx, peer, cfg.options())
+		endpoint, err := p.Resolve(ctx, peer, opts)
 		if err != nil {
 			return nil, err
 		}

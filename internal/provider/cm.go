@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/netip"
 	"time"
+
+	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
 // The most private data that each connection message carries for a program.
@@ -48,7 +50,8 @@ type Provider interface {
 
 // Options apply to a dial, or to a listener and all that it accepts.
 type Options struct {
-	Device       string // DEV[:PORT], for verbs; empty chooses by address
+	Device       string     // DEV[:PORT], for verbs; empty chooses by address
+	Source       udp.Source // of a dial
 	Wire         Wire
 	MTU          int   // the largest to use; 0 takes the path's
 	TrafficClass uint8 // the IP header's DSCP and ECN; 0 takes the dialer's, or the system's

@@ -84,7 +84,15 @@ func readQuestion(conn net.Conn, start []byte) (_ []byte, asked bool) {
 // Dial connects to the listeners at address, or on their spare port. A timeout that is not 0 bounds
 // each step. It does not ask if it is told that they have a key, as they then keep the port itself.
 func Dial(ctx context.Context, address string, timeout time.Duration, keyed bool) (net.Conn, error) {
+	return DialFrom(ctx, netip.Addr{}, address, timeout, keyed)
+}
+
+// DialFrom is [Dial] from a local address, unless that is the zero value.
+func DialFrom(ctx context.Context, local netip.Addr, address string, timeout time.Duration, keyed bool) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: timeout}
+	if local.IsValid() {
+		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(local, 0))
+	}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil || keyed {
 		return conn, err

@@ -20,6 +20,7 @@ var (
 const (
 	packetInfo4Source = unsafe.Offsetof(unix.Inet4Pktinfo{}.Spec_dst)
 	packetInfo4Dest   = unsafe.Offsetof(unix.Inet4Pktinfo{}.Addr)
+	packetInfo4Index  = unsafe.Offsetof(unix.Inet4Pktinfo{}.Ifindex)
 	packetInfo6Index  = unsafe.Offsetof(unix.Inet6Pktinfo{}.Ifindex)
 )
 
@@ -44,6 +45,7 @@ func addSource(b []byte, src netip.Addr, index uint32) []byte {
 	if src.Is4() {
 		b, data := addCmsg(b, cmsgPacketInfo4, unix.SizeofInet4Pktinfo)
 		*(*[4]byte)(data[packetInfo4Source:]) = src.As4()
+		binary.NativeEndian.PutUint32(data[packetInfo4Index:], index)
 		return b
 	}
 	b, data := addCmsg(b, cmsgPacketInfo6, unix.SizeofInet6Pktinfo)

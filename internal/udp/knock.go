@@ -20,7 +20,12 @@ const knockInterval = 300 * time.Millisecond
 // that wraps ErrRefused, ErrTooBig, ErrUnreachable or ErrBlocked, or else
 // ctx's own: a listener and a silent firewall look the same.
 func Knock(ctx context.Context, dst netip.AddrPort, size int) error {
-	return runKnock(ctx, dst, size, func() {})
+	return Source{}.Knock(ctx, dst, size)
+}
+
+// Knock is the function [Knock], with datagrams from s.
+func (s Source) Knock(ctx context.Context, dst netip.AddrPort, size int) error {
+	return runKnock(ctx, s, dst, size, func() {})
 }
 
 // KnockFirst starts a [Knock], and returns once its first datagram has left. A Linux
@@ -31,7 +36,7 @@ func KnockFirst(ctx context.Context, dst netip.AddrPort) (result func() error) {
 	left, ended := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(ended)
-		err = runKnock(ctx, dst, 0, sync.OnceFunc(func() { close(left) }))
+		err = runKnock(ctx, Source{}, dst, 0, sync.OnceFunc(func() { close(left) }))
 	}()
 	select {
 	case <-left:
@@ -43,15 +48,15 @@ func KnockFirst(ctx context.Context, dst netip.AddrPort) (result func() error) {
 	}
 }
 
-func runKnock(ctx context.Context, dst netip.AddrPort, size int, sent func()) error {
-	err := knock(ctx, dst, size, sent)
+func runKnock(ctx context.Context, from Source, dst netip.AddrPort, size int, sent func()) error {
+	err := knock(ctx, from, dst, size, sent)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return fmt.Errorf("probe UDP %v with %d bytes: %w", dst, size, explain(err))
 }
 
-func knock(ctx context.Context, dst netip.AddrPort, size int, sent func()) error {
+func knock(ctx context.Context, from Source, dst netip.AddrPort, size int, sent func()) error {
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -60,7 +65,7 @@ func knock(ctx context.Context, dst netip.AddrPort, size int, sent func()) error
 	case size > maxIPPacket:
 		return ErrTooBig
 	}
-	conn, err := dialForKnock(dst)
+	conn, err := dialForKnock(from, dst)
 	if err != nil {
 		return err
 	}
@@ -87,13 +92,13 @@ func knock(ctx context.Context, dst netip.AddrPort, size int, sent func()) error
 	}
 }
 
-func dialForKnock(dst netip.AddrPort) (*net.UDPConn, error) {
+func dialForKnock(from Source, dst netip.AddrPort) (*net.UDPConn, error) {
 	ip, err := destination(dst.Addr())
 	if err != nil {
 		return nil, err
 	}
 	dst = netip.AddrPortFrom(ip, dst.Port())
-	conn, err := net.DialUDP(network(ip), nil, net.UDPAddrFromAddrPort(dst))
+	conn, err := from.dial(dst)
 	if err != nil {
 		return nil, err
 	}

@@ -9,8 +9,8 @@ import (
 type Network interface {
 	OpenGroup(addr netip.AddrPort, n int) ([]Socket, error)
 	NewPoller() (Poller, error)
-	Route(dst netip.Addr) (Path, error)
-	Knock(ctx context.Context, dst netip.AddrPort, size int) error
+	Route(from Source, dst netip.Addr) (Path, error)
+	Knock(ctx context.Context, from Source, dst netip.AddrPort, size int) error
 }
 
 // System returns the operating system's network. Its sockets ask for [Config.Refusals].
@@ -24,9 +24,9 @@ type system struct{ cfg Config }
 func (s system) OpenGroup(addr netip.AddrPort, n int) ([]Socket, error) {
 	return OpenGroup(addr, s.cfg, n)
 }
-func (s system) NewPoller() (Poller, error)       { return NewPoller(s.cfg) }
-func (system) Route(dst netip.Addr) (Path, error) { return Route(dst) }
+func (s system) NewPoller() (Poller, error)                    { return NewPoller(s.cfg) }
+func (system) Route(from Source, dst netip.Addr) (Path, error) { return from.Route(dst) }
 
-func (system) Knock(ctx context.Context, dst netip.AddrPort, size int) error {
-	return Knock(ctx, dst, size)
+func (system) Knock(ctx context.Context, from Source, dst netip.AddrPort, size int) error {
+	return from.Knock(ctx, dst, size)
 }

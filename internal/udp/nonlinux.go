@@ -15,7 +15,11 @@ func newNativePoller() (Poller, error) { return newPortablePoller(), nil }
 
 func extendGroup(group []Socket, _ Config, _ int) []Socket { return group }
 
-func lookUpRoute(dst netip.Addr) (netip.Addr, int, error) { return routeByInterface(dst) }
+func lookUpRoute(from Source, dst netip.Addr) (netip.Addr, int, error) {
+	return routeByInterface(from, dst)
+}
+
+func bindToInterface(descriptor, int) {}
 
 func findHolder(netip.AddrPort) string { return unknownHolder }
 

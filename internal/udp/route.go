@@ -17,12 +17,15 @@ type Path struct {
 
 // Route asks the operating system how it would reach dst. It sends nothing.
 // An unspecified dst means loopback, as it does in package net.
-func Route(dst netip.Addr) (Path, error) {
+func Route(dst netip.Addr) (Path, error) { return Source{}.Route(dst) }
+
+// Route is the function [Route], for packets from s.
+func (s Source) Route(dst netip.Addr) (Path, error) {
 	remote, err := destination(dst)
 	if err != nil {
 		return Path{}, fmt.Errorf("route to %v: %w", dst, err)
 	}
-	local, mtu, err := lookUpRoute(remote)
+	local, mtu, err := lookUpRoute(s, remote)
 	if err != nil {
 		return Path{}, fmt.Errorf("route to %v: %w", dst, explain(err))
 	}
@@ -47,8 +50,8 @@ const (
 
 // routeByInterface takes the MTU from the interface that owns the source
 // address, for systems that do not tell a route's own.
-func routeByInterface(dst netip.Addr) (local netip.Addr, mtu int, err error) {
-	conn, err := net.DialUDP(network(dst), nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(dst, discardPort)))
+func routeByInterface(from Source, dst netip.Addr) (local netip.Addr, mtu int, err error) {
+	conn, err := from.dial(netip.AddrPortFrom(dst, discardPort))
 	if err != nil {
 		return local, 0, err
 	}
@@ -79,11 +82,5 @@ func owns(link net.Interface, ip netip.Addr) bool {
 	case ip.IsLoopback():
 		return link.Flags&net.FlagLoopback != 0
 	}
-	addrs, _ := link.Addrs() // an interface that just vanished owns nothing
-	for _, addr := range addrs {
-		if prefix, ok := addr.(*net.IPNet); ok && prefix.IP.Equal(ip.AsSlice()) {
-			return true
-		}
-	}
-	return false
+	return has(link, ip)
 }

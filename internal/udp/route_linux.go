@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func lookUpRoute(dst netip.Addr) (local netip.Addr, mtu int, err error) {
+func lookUpRoute(from Source, dst netip.Addr) (local netip.Addr, mtu int, err error) {
 	fd, err := newDescriptor(dst.Is6())
 	if err != nil {
 		return local, 0, err
@@ -15,7 +15,15 @@ func lookUpRoute(dst netip.Addr) (local netip.Addr, mtu int, err error) {
 	defer unix.Close(fd)
 
 	var zones zoneCache
-	var peer sockaddr
+	var own, peer sockaddr
+	if bindToInterface(fd, from.Interface); from.Addr.IsValid() {
+		if err := own.set(from.AddrPort(), &zones); err != nil {
+			return local, 0, err
+		}
+		if err := own.call(unix.SYS_BIND, fd); err != nil {
+			return local, 0, os.NewSyscallError("bind", err)
+		}
+	}
 	if err := peer.set(netip.AddrPortFrom(dst, discardPort), &zones); err != nil {
 		return local, 0, err
 	}

@@ -13,7 +13,7 @@ func TestRouteToLoopback(t *testing.T) {
 				t.Errorf("Route(%v) = %+v, %v", dst, path, err)
 			}
 		}
-		if local, mtu, err := routeByInterface(ip); err != nil || local != ip || mtu < minMTU {
+		if local, mtu, err := routeByInterface(Source{}, ip); err != nil || local != ip || mtu < minMTU {
 			t.Errorf("routeByInterface = %v, %d, %v", local, mtu, err)
 		}
 	})

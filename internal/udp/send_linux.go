@@ -1,6 +1,7 @@
 package udp
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
@@ -87,7 +88,7 @@ func (s *linuxSocket) Send(trains []Train) (sent int, err error) {
 func (s *linuxSocket) sendAgain(t *Train) bool {
 	b := &s.out
 	if t.Dst != b.firstDst || !t.Dst.IsValid() || t.Src != s.addr.Addr() || t.TOS != s.tos.current ||
-		len(t.Parts) != 1 || t.segmented(len(t.Parts[0])) {
+		t.Interface != 0 || len(t.Parts) != 1 || t.segmented(len(t.Parts[0])) {
 		return false
 	}
 	h, data := &b.headers[0], t.Parts[0]
@@ -155,12 +156,13 @@ func (s *linuxSocket) address(i int, t *Train, size int) error {
 	if s.tos.differs(t.TOS) {
 		control = addTOS(control, t.TOS, slot.dst.is6())
 	}
-	if s.wildcard && t.Src.IsValid() {
+	// Unlike a socket that is bound to an interface, this still takes replies that arrive on another.
+	if (s.wildcard || t.Interface != 0) && t.Src.IsValid() {
 		index, err := s.zones.indexOf(t.Src)
 		if err != nil {
 			return err
 		}
-		control = addSource(control, t.Src, index)
+		control = addSource(control, t.Src, cmp.Or(index, uint32(t.Interface)))
 	}
 	h.Namelen = slot.dst.size()
 	if h.SetControllen(len(control)); i == 0 {
@@ -213,7 +215,7 @@ func exceedsRoute(t *Train) bool {
 	if t.segmented(datagram) {
 		datagram = t.Stride
 	}
-	path, err := Route(t.Dst.Addr())
+	path, err := Source{t.Src, t.Interface}.Route(t.Dst.Addr())
 	return err == nil && headers+datagram > path.MTU
 }
 

@@ -47,6 +47,14 @@ func forbidFragments(fd int, is6 bool) error {
 	return nil
 }
 
+// bindToInterface does nothing for index 0. Before Linux 5.7 it needs CAP_NET_RAW, and without
+// that the routing table chooses.
+func bindToInterface(fd, index int) {
+	if index != 0 {
+		_ = setOption(fd, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, index)
+	}
+}
+
 // reportICMP asks for every ICMP error. Linux otherwise hides "host unreachable" from a
 // connected socket, and all of them from an unconnected one.
 func reportICMP(fd int, is6 bool) error {

@@ -59,6 +59,8 @@ type Train struct {
 	Src    netip.Addr // the source to use on a wildcard socket
 	Dst    netip.AddrPort
 	TOS    byte // DSCP and ECN together
+	// Interface is as in a [Source], and needs Src. Only the fast path on Linux heeds it.
+	Interface int
 }
 
 // An Arrival is one or more back-to-back datagrams from one sender, as GRO joins them.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/ibv"
-	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
 // Verbs is what the choice needs of [ibv.Provider].
@@ -30,18 +29,18 @@ type Provider struct {
 	warnedIdle, warnedTap, warnedTLS sync.Once
 }
 
-// Resolve takes verbs when the route to peer leaves by an RDMA device.
+// Resolve takes verbs when the route to peer, from the source if there is one, leaves by an RDMA device.
 func (p *Provider) Resolve(ctx context.Context, peer netip.AddrPort, opts provider.Options) (provider.Endpoint, error) {
 	ports := p.Verbs.Ports()
 	if len(ports) > 0 && opts.TLS != nil {
-		if path, err := udp.Route(peer.Addr()); err == nil {
+		if path, err := opts.Source.Route(peer.Addr()); err == nil {
 			p.warnOfEncryption(path.Local, opts)
 		}
 	}
 	if len(ports) == 0 || opts.Wire.SoftOnly() {
 		return p.Soft.Resolve(ctx, peer, opts)
 	}
-	path, err := udp.Route(peer.Addr())
+	path, err := opts.Source.Route(peer.Addr())
 	if err != nil {
 		if i := slices.IndexFunc(ports, func(port ibv.Port) bool { return !port.Active }); i >= 0 {
 			err = fmt.Errorf("%w (RDMA port %v is down)", err, ports[i])
@@ -68,7 +67,7 @@ func (p *Provider) warnOfIdleHardware(ports []ibv.Port, using string, opts provi
 	i := slices.IndexFunc(ports, func(port ibv.Port) bool {
 		return port.Active && port.Hardware && (port.Transport != ibv.IWARP || len(port.Addrs) > 0)
 	})
-	if i < 0 {
+	if i < 0 || opts.Source.Addr.IsValid() { // the program has chosen its NIC
 		return
 	}
 	idle := ports[i]

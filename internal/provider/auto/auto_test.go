@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/provider/ibv"
+	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
 // A fake is a provider that opens nothing, and notes how it was used.
@@ -20,6 +22,7 @@ type fake struct {
 	serves   bool
 	unusable error
 
+	asked    netip.Addr // of Serving
 	used     *provider.Options
 	requests chan provider.Endpoint
 }
@@ -29,7 +32,8 @@ func (*fake) Providers() []string  { return nil }
 func (*fake) Addr() netip.AddrPort { return netip.AddrPort{} }
 
 // Serving takes the first port for the one that has the address.
-func (f *fake) Serving(netip.Addr) ([]ibv.Port, error) {
+func (f *fake) Serving(local netip.Addr) ([]ibv.Port, error) {
+	f.asked = local
 	if !f.serves && f.unusable == nil {
 		return nil, nil
 	}
@@ -126,6 +130,23 @@ func TestDial(t *testing.T) {
 	} {
 		check(t, name, c.verbs, c.wire, c.want, func(p *Provider, opts provider.Options) error {
 			_, err := p.Resolve(t.Context(), netip.MustParseAddrPort("127.0.0.1:7174"), opts)
+			return err
+		})
+	}
+}
+
+func TestDialChoosesByTheSource(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it needs a second loopback address")
+	}
+	from := netip.MustParseAddr("127.0.0.2")
+	for serves, used := range map[bool]string{true: "verbs", false: "soft/auto"} {
+		check(t, used, fake{ports: card, serves: serves}, "auto", outcome{used: used}, func(p *Provider, opts provider.Options) error {
+			opts.Source = udp.Source{Addr: from}
+			_, err := p.Resolve(t.Context(), netip.MustParseAddrPort("127.0.0.1:7174"), opts)
+			if asked := p.Verbs.(*fake).asked; asked != from {
+				t.Errorf("looked for the device of %v", asked)
+			}
 			return err
 		})
 	}

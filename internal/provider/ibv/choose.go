@@ -110,10 +110,23 @@ func nameServing(local netip.Addr) (string, error) {
 	return p.fullName(), nil
 }
 
-// sourceFor finds an address on one of ports from which IP reaches peer: the
-// route's own, or else another in the peer's subnet. The port is nil if there is none.
-func sourceFor(peer netip.Addr, ports []*port) (*port, netip.Addr, error) {
-	var candidates []netip.Addr
+// sourceFor finds an address on one of ports from which IP reaches peer. The port is nil if there
+// is none. The connection manager keeps to that address's interface (rdma_copy_src_l2_addr in Linux).
+func sourceFor(chosen, peer netip.Addr, ports []*port) (*port, netip.Addr, error) {
+	for _, local := range sourcesTowards(chosen, peer) {
+		if p, err := portServing(local); err != nil || slices.Contains(ports, p) {
+			return p, local, err
+		}
+	}
+	return nil, netip.Addr{}, nil
+}
+
+// sourcesTowards returns the address that the program has chosen, or else the route's own
+// and then any other in the peer's subnet.
+func sourcesTowards(chosen, peer netip.Addr) (candidates []netip.Addr) {
+	if chosen.IsValid() {
+		return []netip.Addr{chosen}
+	}
 	if path, err := udp.Route(peer); err == nil {
 		candidates = append(candidates, path.Local)
 	}
@@ -122,10 +135,5 @@ func sourceFor(peer netip.Addr, ports []*port) (*port, netip.Addr, error) {
 			candidates = append(candidates, local.Addr())
 		}
 	}
-	for _, local := range candidates {
-		if p, err := portServing(local); err != nil || slices.Contains(ports, p) {
-			return p, local, err
-		}
-	}
-	return nil, netip.Addr{}, nil
+	return candidates
 }

@@ -147,7 +147,7 @@ func (d *handDialer) connect(ctx context.Context, qp *queuePair, privateData []b
 }
 
 func (d *handDialer) dialTCP(ctx context.Context) error {
-	tcp, err := tcpshare.Dial(ctx, d.peer.String(), 0, false)
+	tcp, err := tcpshare.DialFrom(ctx, d.opts.Source.Addr, d.peer.String(), 0, false)
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
 		<-ctx.Done() // the socket's own timer may fire first
 	}

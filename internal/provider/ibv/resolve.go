@@ -32,7 +32,7 @@ func (Provider) Resolve(ctx context.Context, peer netip.AddrPort, opts provider.
 	if err != nil {
 		return nil, err
 	}
-	p, local, err := sourceFor(peer.Addr(), ports)
+	p, local, err := sourceFor(opts.Source.Addr, peer.Addr(), ports)
 	if p != nil {
 		if _, err := p.active(); err != nil {
 			return nil, err
@@ -52,6 +52,9 @@ func (Provider) Resolve(ctx context.Context, peer netip.AddrPort, opts provider.
 		return nil, err
 	case opts.Device != "" || byHand:
 		return dialByHand(ctx, up, peer, opts) // which needs no connection manager
+	case opts.Source.Addr.IsValid():
+		return nil, fmt.Errorf("%w: no RDMA device has the local address %v, and this machine has %s",
+			unix.ENETUNREACH, opts.Source.Addr, describePorts(survey()))
 	}
 	return nil, fmt.Errorf("%w: the route to %v leaves by no RDMA device, and this machine has %s; "+
 		"dial the peer's address on that network, or name a device with -d or Config.Device",

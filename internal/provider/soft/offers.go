@@ -19,7 +19,13 @@ const (
 // offers is what recent dials have learnt of listeners. It saves the next a round trip, or a wait.
 type offers struct {
 	mu    sync.Mutex
-	known map[netip.AddrPort]lesson
+	known map[offerKey]lesson
+}
+
+// An offerKey has the source, as a firewall may treat each of this machine's addresses differently.
+type offerKey struct {
+	from     netip.Addr
+	listener netip.AddrPort
 }
 
 // A lesson has one of its first three fields set, or none.
@@ -33,20 +39,20 @@ type lesson struct {
 
 func (l lesson) expired() bool { return time.Since(l.since) >= l.memory }
 
-func (o *offers) recall(listener netip.AddrPort) lesson {
+func (o *offers) recall(key offerKey) lesson {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if l := o.known[listener]; !l.expired() {
+	if l := o.known[key]; !l.expired() {
 		return l
 	}
 	return lesson{}
 }
 
-func (o *offers) learn(listener netip.AddrPort, l lesson) {
+func (o *offers) learn(key offerKey, l lesson) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	l.since, l.memory = time.Now(), offerMemory
-	switch before := o.known[listener]; {
+	switch before := o.known[key]; {
 	case l.tcpBlocked && before.tcpBlocked && !before.expired(): // dials that ran at the same time
 		return
 	case l.tcpBlocked && before.tcpBlocked:
@@ -55,7 +61,7 @@ func (o *offers) learn(listener netip.AddrPort, l lesson) {
 		l.memory = blockMemory
 	}
 	if o.known == nil || len(o.known) == maxOffers {
-		o.known = make(map[netip.AddrPort]lesson)
+		o.known = make(map[offerKey]lesson)
 	}
-	o.known[listener] = l
+	o.known[key] = l
 }

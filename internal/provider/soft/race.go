@@ -111,10 +111,11 @@ func (r *race) giveUp(cause error) error {
 	return cause
 }
 
-func (r *race) learn(l lesson) { r.provider.offers.learn(r.route.Remote, l) }
+func (r *race) key() offerKey  { return offerKey{r.route.Local.Addr(), r.route.Remote} }
+func (r *race) learn(l lesson) { r.provider.offers.learn(r.key(), l) }
 
 func (r *race) start() error {
-	switch known := r.provider.offers.recall(r.route.Remote); {
+	switch known := r.provider.offers.recall(r.key()); {
 	case r.opts.Wire == provider.WireIWARP:
 		r.dialTCP(nil)
 	case r.qp.dcqcn.Load() != provider.DefaultDCQCN: // the Setup hook has changed it
@@ -194,9 +195,11 @@ func (r *race) dialTCP(offer *iwarptcp.Offer) {
 		limited, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		var h *iwarptcp.Handshake
-		conn, err := iwarptcp.Dial(limited, peer, interval)
+		conn, strayed, err := iwarptcp.Dial(limited, r.opts.Source, peer, interval)
 		if err == nil {
-			a.connected.Store(true)
+			if a.connected.Store(true); strayed {
+				r.warnOfStraying()
+			}
 			h, err = r.provider.tcp.Request(limited, conn, request, r.opts)
 		}
 		switch {
@@ -214,6 +217,16 @@ func (r *race) dialTCP(offer *iwarptcp.Offer) {
 			}
 		}
 	}()
+}
+
+// warnOfStraying warns once for each source address.
+func (d *dialer) warnOfStraying() {
+	from := d.opts.Source.Addr
+	if _, warned := d.provider.strayed.LoadOrStore(from, nil); !warned {
+		d.opts.Warn(fmt.Sprintf("%v did not answer on the interface of %v, so TCP from that address leaves by another; "+
+			"check its cable, and for several NICs in one subnet set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2",
+			d.route.Remote.Addr(), from))
+	}
 }
 
 func (d *dialer) explainSilence(connected bool, port uint16) error {

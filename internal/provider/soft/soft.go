@@ -29,6 +29,7 @@ type Provider struct {
 	manager *connect.Manager
 	tcp     *iwarptcp.Table
 	offers  offers
+	strayed sync.Map // the source addresses that have had that warning
 }
 
 // New returns a provider with a device of its own.

@@ -28,6 +28,8 @@ type Flow struct {
 	MaxSegments int
 	// TrafficClass is the IP header's DSCP and ECN, which the ICRC does not cover.
 	TrafficClass uint8
+	// Interface, unless zero, is the index of the one that the packets must leave by.
+	Interface int
 
 	seed    uint32 // CRC of the masked IP and UDP headers, without lengths and ID
 	lengths *lengthTable

@@ -58,7 +58,7 @@ func (d *dial) try(form wire.Form) {
 	a.req.Extension.Redirectable = d.id.opts.Redirectable
 	d.in(knockDelay, a.knock)
 	if form == wire.RoCE && !d.id.opts.Datagrams {
-		d.measurePath(a.route.Remote.Addr(), d.route.MTU, a.request)
+		d.measurePath(d.id.opts.Source, a.route.Remote.Addr(), d.route.MTU, a.request)
 	} else {
 		a.request(d.route.MTU)
 	}
@@ -67,25 +67,27 @@ func (d *dial) try(form wire.Form) {
 func (a *attempt) openRoute() (err error) {
 	d := a.dial
 	local, peer := d.route.Local.Addr(), d.route.Remote.Addr()
+	a.route.Interface = d.id.opts.Source.Interface
 	if a.route.Local, a.route.Remote = local, d.route.Remote; a.form == wire.Direct {
 		a.route.Lease, err = d.ports.DialerPort(local, d.req.QP, d.id.opts.Tap)
 		return err
 	}
 	a.route.Remote = netip.AddrPortFrom(peer, wire.Port)
-	a.route.Lease, err = d.ports.RoCEPort(d.id.opts.Tap, roceLocals(local, peer)...)
+	a.route.Lease, err = d.ports.RoCEPort(d.id.opts.Tap, roceLocals(local, peer, d.id.opts.Source.Addr.IsValid())...)
 	if err == nil && !a.route.Addr.Addr().IsUnspecified() {
 		a.route.Local = a.route.Addr.Addr()
 	}
 	return err
 }
 
-// roceLocals returns where to take UDP 4791, in order of preference.
-func roceLocals(local, peer netip.Addr) (locals []netip.Addr) {
+// roceLocals returns where to take UDP 4791, in order of preference. A local address that the
+// program has chosen is never replaced.
+func roceLocals(local, peer netip.Addr, chosen bool) (locals []netip.Addr) {
 	switch {
 	case !peer.IsLoopback():
 		// The wildcard can serve a listener that this process starts later.
 		return []netip.Addr{udp.Wildcard(local), local}
-	case local.Is6():
+	case local.Is6(), chosen:
 		return []netip.Addr{local}
 	}
 	// A server on this machine has one loopback address, and there are others.
@@ -158,7 +160,7 @@ func (a *attempt) knock() {
 	p.attempts[a] = struct{}{}
 	a.cleanups = append(a.cleanups, cancel, p.release, func() { delete(p.attempts, a) })
 	go func() {
-		err := p.ports.Network.Knock(ctx, p.addr, 0)
+		err := p.ports.Network.Knock(ctx, a.dial.id.opts.Source, p.addr, 0)
 		p.locked(func() { a.unreachable(err) })
 	}()
 }

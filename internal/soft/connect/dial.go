@@ -44,7 +44,7 @@ func (m *Manager) Resolve(peer netip.AddrPort, opts provider.Options) (route pro
 	if peer.Addr().IsMulticast() {
 		return route, errors.New("a multicast address cannot be dialed")
 	}
-	path, err := m.ports.Network.Route(peer.Addr())
+	path, err := m.ports.Network.Route(opts.Source, peer.Addr())
 	if err != nil {
 		return route, err
 	}
@@ -79,7 +79,7 @@ func (m *Manager) Dial(route provider.ConnInfo, params ConnParams, opts Options,
 		d.start()
 		return id, nil
 	}
-	m.measurePath(route.Remote.Addr(), route.MTU, func(mtu int) {
+	m.measurePath(opts.Source, route.Remote.Addr(), route.MTU, func(mtu int) {
 		if id.dial == d {
 			d.route.MTU = mtu
 			d.start()

@@ -13,6 +13,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/cm"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/soft/roceudp"
+	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
 const (
@@ -266,7 +267,7 @@ func (ln *Listener) serves(via roceudp.Route, req *wire.Message) bool {
 // admit queues an acceptable REQ, or else puts the reason in rej.
 func (ln *Listener) admit(via roceudp.Route, req, rej *wire.Message) bool {
 	m, fromVerbena, linkMTU := ln.manager, req.Extension.Present(), wire.MaxMTU
-	if route, err := m.ports.Network.Route(via.Remote.Addr()); err == nil {
+	if route, err := m.ports.Network.Route(udp.Source{}, via.Remote.Addr()); err == nil {
 		linkMTU = wire.FitMTU(route.MTU, route.Remote)
 	}
 	switch limit := ln.opts.CapMTU(linkMTU); {

@@ -149,7 +149,7 @@ func (p *peer) pingIdle() {
 func (p *peer) knockFor(silent *handshake) {
 	ctx, cancel := context.WithTimeout(context.Background(), idlePingInterval/2)
 	defer cancel()
-	if errors.Is(p.ports.Network.Knock(ctx, p.addr, 0), udp.ErrRefused) {
+	if errors.Is(p.ports.Network.Knock(ctx, udp.Source{}, p.addr, 0), udp.ErrRefused) {
 		silent.Refused()
 	}
 }

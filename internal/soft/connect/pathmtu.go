@@ -112,6 +112,7 @@ func (p *mtuProbe) stop() {
 }
 
 type pathMTUKey struct {
+	from udp.Source
 	peer netip.Addr
 	mtu  int
 }
@@ -122,8 +123,8 @@ type pathMTU struct {
 }
 
 // measurePath calls then with a likely MTU of the path to peer, up to mtu.
-func (m *Manager) measurePath(peer netip.Addr, mtu int, then func(mtu int)) {
-	key := pathMTUKey{peer, mtu}
+func (m *Manager) measurePath(from udp.Source, peer netip.Addr, mtu int, then func(mtu int)) {
+	key := pathMTUKey{from, peer, mtu}
 	switch known := m.pathMTUs[key]; {
 	case mtu <= ordinaryMTU || peer.IsLoopback():
 		then(mtu)
@@ -131,7 +132,7 @@ func (m *Manager) measurePath(peer netip.Addr, mtu int, then func(mtu int)) {
 		known = &pathMTU{waiting: []func(int){then}}
 		m.pathMTUs[key] = known
 		go func() {
-			found := m.largestKnock(peer, mtu)
+			found := m.largestKnock(from, peer, mtu)
 			m.locked(func() {
 				known.mtu = found
 				for _, then := range known.waiting {
@@ -150,7 +151,7 @@ func (m *Manager) measurePath(peer netip.Addr, mtu int, then func(mtu int)) {
 
 // largestKnock returns the largest MTU, up to mtu, whose packets draw "port unreachable"
 // from the peer, or mtu if none does.
-func (m *Manager) largestKnock(peer netip.Addr, mtu int) int {
+func (m *Manager) largestKnock(from udp.Source, peer netip.Addr, mtu int) int {
 	ctx, cancel := context.WithTimeout(context.Background(), measureTime)
 	defer cancel()
 	pause := func() {
@@ -164,7 +165,7 @@ func (m *Manager) largestKnock(peer netip.Addr, mtu int) int {
 	largest := 0
 	for size := mtu; size >= ordinaryMTU && ctx.Err() == nil; size /= 2 {
 		knocks.Go(func() {
-			if !errors.Is(m.ports.Network.Knock(ctx, netip.AddrPortFrom(peer, closedPort), size+wire.Overhead), udp.ErrRefused) {
+			if !errors.Is(m.ports.Network.Knock(ctx, from, netip.AddrPortFrom(peer, closedPort), size+wire.Overhead), udp.ErrRefused) {
 				return
 			}
 			mu.Lock()

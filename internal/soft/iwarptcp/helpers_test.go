@@ -19,6 +19,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 	"github.com/verbena-rdma/verbena/internal/soft/shard"
 	"github.com/verbena-rdma/verbena/internal/tcp"
+	"github.com/verbena-rdma/verbena/internal/udp"
 )
 
 const (
@@ -125,7 +126,8 @@ func (f *fixture) open(h *Handshake, timeout time.Duration) *end {
 }
 
 func (f *fixture) dial() *net.TCPConn {
-	conn := expect.Value(Dial(f.Context(), netip.AddrPortFrom(loopback.Addr(), f.ln.Port()), expect.Patience))(f)
+	conn, _, err := Dial(f.Context(), udp.Source{}, netip.AddrPortFrom(loopback.Addr(), f.ln.Port()), expect.Patience)
+	expect.OK(f, err)
 	f.Cleanup(func() { conn.Close() })
 	expect.OK(f, conn.SetDeadline(time.Now().Add(expect.Patience)))
 	return conn.(*net.TCPConn)

@@ -90,7 +90,7 @@ func (s *Socket) answerGreeting(a *udp.Arrival, datagram []byte) bool {
 // ports if the peer has one, and otherwise standard RoCE. The caller releases it.
 func (q *QPN) PathTo(to Address, remoteQP uint32, mtu int) (*Path, error) {
 	held, portErr := q.portAt(to.Local)
-	direct := Route{held, to.Local, netip.AddrPortFrom(to.Remote, portOf(remoteQP))}
+	direct := Route{Lease: held, Local: to.Local, Remote: netip.AddrPortFrom(to.Remote, portOf(remoteQP))}
 	var own wire.Extension
 	if portErr == nil {
 		own = held.Extension
@@ -100,7 +100,7 @@ func (q *QPN) PathTo(to Address, remoteQP uint32, mtu int) (*Path, error) {
 		standard, err := q.table.RoCEPort(nil, to.Local)
 		switch {
 		case err == nil:
-			p := &Path{Route: Route{standard, to.Local, netip.AddrPortFrom(to.Remote, wire.Port)}}
+			p := &Path{Route: Route{Lease: standard, Local: to.Local, Remote: netip.AddrPortFrom(to.Remote, wire.Port)}}
 			if p.Info = p.Describe(mtu); namesPort(remoteQP) && portErr == nil {
 				p.otherRoute = &direct
 			}

@@ -82,6 +82,7 @@ type pathKey struct {
 	remote netip.AddrPort
 	guid   uint64
 	class  uint8
+	link   int // the interface, which the flow has
 }
 
 // A peerKey names a connection as its own packets do.
@@ -131,7 +132,7 @@ func (c *conn) toVerbena() bool { return c.path.Peer.Present() }
 
 // attach makes r's socket deliver the connection's packets.
 func (c *conn) attach(r Route, remoteQP uint32, class uint8) {
-	key := pathKey{r.Local, r.Remote, c.path.GUID, class}
+	key := pathKey{r.Local, r.Remote, c.path.GUID, class, r.Interface}
 	if r.paths[key] == nil {
 		flow, window := r.flow(), standardWindow
 		if flow.TrafficClass = class; c.toVerbena() {

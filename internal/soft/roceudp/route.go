@@ -14,6 +14,8 @@ type Route struct {
 	Lease
 	Local  netip.Addr
 	Remote netip.AddrPort // where we send; a roce peer sends from any port
+	// Interface is as in a [udp.Source].
+	Interface int
 }
 
 // IsPeer reports whether a packet from src is from the route's far end.
@@ -22,7 +24,9 @@ func (r Route) IsPeer(src netip.AddrPort) bool {
 }
 
 func (r Route) flow() wire.Flow {
-	return wire.NewFlow(r.Form, netip.AddrPortFrom(r.Local, r.Addr.Port()), r.Remote, r.caps.MaxSegments)
+	f := wire.NewFlow(r.Form, netip.AddrPortFrom(r.Local, r.Addr.Port()), r.Remote, r.caps.MaxSegments)
+	f.Interface = r.Interface
+	return f
 }
 
 // Describe returns what users are told of a connection on the route.
@@ -136,7 +140,7 @@ func (s *Socket) deliverMessage(p *wire.Packet) {
 		s.drops.Malformed++
 		return
 	}
-	via := Route{Lease{Socket: s}, s.inbound.Dst.Addr(), s.inbound.Src}
+	via := Route{Lease: Lease{Socket: s}, Local: s.inbound.Dst.Addr(), Remote: s.inbound.Src}
 	if s.Form == wire.RoCE {
 		via.Remote = netip.AddrPortFrom(via.Remote.Addr(), wire.Port)
 	}

@@ -33,7 +33,7 @@ func onBothWires(t *testing.T, test func(*testing.T, *queuePair, *refusals)) {
 			}
 			held := expect.Value(qp.table.ListenerPort(netip.AddrPortFrom(qp.addr, port), nil))(t)
 			peer := listenUDP(t, ownLoopback(t), port).LocalAddr().(*net.UDPAddr).AddrPort()
-			qp.open(&Path{Route: Route{held, qp.addr, peer}, Peer: wire.Extension{Version: Version}, Observer: seen}, remoteQP, true)
+			qp.open(&Path{Route: Route{Lease: held, Local: qp.addr, Remote: peer}, Peer: wire.Extension{Version: Version}, Observer: seen}, remoteQP, true)
 			test(t, qp, seen)
 		})
 	}
@@ -92,6 +92,6 @@ func TestMessagesAreStraysWithoutAManager(t *testing.T) {
 	local := ownLoopback(t)
 	held := expect.Value(newTable(t).ListenerPort(netip.AddrPortFrom(local, 0), nil))(t)
 	defer held.Release()
-	Route{held, local, held.Addr}.SendMessage(&wire.Message{Kind: wire.RTU})
+	Route{Lease: held, Local: local, Remote: held.Addr}.SendMessage(&wire.Message{Kind: wire.RTU})
 	expect.Eventually(t, "the message is counted", func() bool { return held.Drops().Stray == 1 })
 }

@@ -307,6 +307,7 @@ func (s *Socket) send(trains []wire.Train) (done int, oversize []wire.Train) {
 		t := &trains[i]
 		s.trains = append(s.trains, udp.Train{
 			Parts: t.Parts, Stride: t.Stride, Src: t.Flow.Src.Addr(), Dst: t.Flow.Dst, TOS: t.Flow.TrafficClass,
+			Interface: t.Flow.Interface,
 		})
 	}
 	for done < len(trains) {

@@ -86,21 +86,22 @@ func (p *Process) NewPoller() (udp.Poller, error) {
 }
 
 // Route implements [udp.Network].
-func (p *Process) Route(dst netip.Addr) (udp.Path, error) {
+func (p *Process) Route(from udp.Source, dst netip.Addr) (udp.Path, error) {
 	path := udp.Path{Local: p.Addr, Remote: dst, MTU: p.LinkMTU}
 	if dst.IsLoopback() {
 		path.Local = dst
 	}
+	path.Local = cmp.Or(from.Addr, path.Local)
 	return path, nil
 }
 
 // Knock implements [udp.Network].
-func (p *Process) Knock(ctx context.Context, dst netip.AddrPort, size int) error {
+func (p *Process) Knock(ctx context.Context, from udp.Source, dst netip.AddrPort, size int) error {
 	if p.KnockErr != nil {
 		return p.KnockErr
 	}
 	refused := make(chan struct{}, 1)
-	d := Datagram{Src: netip.AddrPortFrom(p.Addr, 1), Dst: dst, Data: make([]byte, size), Knock: true, refused: func() { signal(refused) }}
+	d := Datagram{Src: netip.AddrPortFrom(cmp.Or(from.Addr, p.Addr), 1), Dst: dst, Data: make([]byte, size), Knock: true, refused: func() { signal(refused) }}
 	if d.size() > p.LinkMTU {
 		return udp.ErrTooBig
 	}

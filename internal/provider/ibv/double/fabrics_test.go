@@ -4,6 +4,8 @@ package double_test
 
 import (
 	"errors"
+	"net/netip"
+	"syscall"
 	"testing"
 	"time"
 
@@ -168,4 +170,32 @@ func TestNoPartitionInCommon(t *testing.T) {
 	_, ln := partitioned(t, verbena.Config{}, []uint16{0x7fff, 0x8005}, []uint16{0x7fff, 0x8012})
 	expect.Err(t, expect.ErrOf(verbena.Config{Device: "client"}.Dial(t.Context(), ln.Addr().String())), errors.ErrUnsupported, "shares no partition", "0x8005")
 	expect.Err(t, expect.ErrOf(verbena.Config{PartitionKey: 0x8012}.Dial(t.Context(), ln.Addr().String())), errors.ErrUnsupported, "no member of partition 0x8012")
+}
+
+func TestLocalAddrChoosesTheCard(t *testing.T) {
+	bothWaysToConnect(t, func(t *testing.T) {
+		w := double.New(t, double.ConnectX5)
+		w.Host(ethernet("server", double.ConnectX5, "127.0.0.9"))
+		ln := listenAt(t, verbena.Config{}, "127.0.0.9:0")
+		w.Host(ethernet("first", double.ConnectX5, "127.0.0.1"), ethernet("second", double.ConnectX5, "127.0.0.2"))
+		for local, card := range map[string]string{"127.0.0.1": "first", "127.0.0.2": "second"} {
+			from := netip.MustParseAddr(local)
+			a, b := connect(t, verbena.Config{LocalAddr: from}, ln)
+			if own, seen := a.Info(), b.Info(); own.Device != card || own.LocalAddr.Addr() != from || seen.RemoteAddr.Addr() != from {
+				t.Errorf("from %v: the dialer has %v on %s, and the listener sees %v", from, own.LocalAddr, own.Device, seen.RemoteAddr)
+			}
+		}
+	})
+}
+
+func TestLocalAddrOfNoCard(t *testing.T) {
+	double.Loopback(t, double.ConnectX5)
+	ln := listenAt(t, verbena.Config{}, "127.0.0.1:0")
+	cfg := verbena.Config{Provider: verbena.ProviderVerbs, LocalAddr: netip.MustParseAddr("127.0.0.3")}
+	expect.Err(t, expect.ErrOf(cfg.Dial(t.Context(), ln.Addr().String())), syscall.ENETUNREACH, "no RDMA device has the local address 127.0.0.3")
+
+	cfg.Device = "card0" // which then connects by hand
+	if a, b := connect(t, cfg, ln); a.Info().Device != "card0" || b.Info().RemoteAddr.Addr() != cfg.LocalAddr {
+		t.Errorf("connected on %s from %v", a.Info().Device, b.Info().RemoteAddr)
+	}
 }
