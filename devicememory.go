@@ -1,11 +1,13 @@
 package verbena
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/provider/auto"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
@@ -29,14 +31,49 @@ func (a deviceAddress) register(pd provider.PD, length uint64, rights work.Acces
 // a receive whose first 64 bytes reach such a region, unless the program was started
 // with MLX5_SCATTER_TO_CQE=0. Writes, reads and sends need nothing.
 func (c *Conn) RegisterDeviceMemory(address uint64, length int, access Access) (*Region, error) {
+	return c.domain.registerDeviceMemory(address, length, access, c.device)
+}
+
+// RegisterDeviceMemory is [Conn.RegisterDeviceMemory] for all the domain's connections, as
+// [Domain.RegisterDMABUF] describes.
+func (d *Domain) RegisterDeviceMemory(address uint64, length int, access Access) (*Region, error) {
+	return d.registerDeviceMemory(address, length, access, nil)
+}
+
+func (d *Domain) registerDeviceMemory(address uint64, length int, access Access, needed provider.Device) (*Region, error) {
 	if address == 0 || length < 0 || address > math.MaxUint64-uint64(length) {
 		return nil, fmt.Errorf("%w: address %#x and length %d name no device memory", ErrInvalid, address, length)
 	}
-	return c.registerBeyond(deviceAddress(address), length, access)
+	return d.add(&Region{beyond: deviceAddress(address), size: length, access: access}, needed)
 }
 
-func (c *Conn) registerBeyond(memory deviceMemory, length int, access Access) (*Region, error) {
-	return c.domain.add(&Region{beyond: memory, size: length, access: access}, c.device)
+// A noCardError is [errors.ErrUnsupported], whatever keeps the cards from use.
+type noCardError struct{ cause error }
+
+func (e noCardError) Unwrap() []error { return []error{errors.ErrUnsupported, e.cause} }
+
+func (e noCardError) Error() string {
+	return "only an RDMA card can reach a device's memory: " + e.cause.Error()
+}
+
+// registerOnAnyCard stops at the first card that takes r, and the others get it when a
+// connection brings them in. It returns the first refusal if none does. The lock is held.
+func (d *Domain) registerOnAnyCard(r *Region) error {
+	cards, first := auto.Cards()
+	if first != nil {
+		return noCardError{first}
+	}
+	for _, card := range cards {
+		err := d.openPD(card)
+		if err == nil {
+			err = r.registerOn(card)
+		}
+		if err == nil {
+			return nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return first
 }
 
 // reachesDeviceMemory reports whether any of the first n bytes of op's slices is a device's.
@@ -69,9 +106,23 @@ func (d dmabuf) register(pd provider.PD, length uint64, rights work.Access) (pro
 // closed. The soft provider, and devices that cannot, return [errors.ErrUnsupported].
 // Receives are restricted as for [Conn.RegisterDeviceMemory].
 func (c *Conn) RegisterDMABUF(fd, offset, length int, access Access) (*Region, error) {
+	return c.domain.registerDMABUF(fd, offset, length, access, c.device)
+}
+
+// RegisterDMABUF is [Conn.RegisterDMABUF] for all the domain's connections. It succeeds if any
+// card of this machine that is up takes the memory, even before the domain has a connection. With
+// no such card, the error is [errors.ErrUnsupported].
+//
+// On a device that refuses the region, as the soft one does, Post and [Conn.Remote] return that
+// refusal, and the connection goes on.
+func (d *Domain) RegisterDMABUF(fd, offset, length int, access Access) (*Region, error) {
+	return d.registerDMABUF(fd, offset, length, access, nil)
+}
+
+func (d *Domain) registerDMABUF(fd, offset, length int, access Access, needed provider.Device) (*Region, error) {
 	if fd < 0 || fd > math.MaxInt32 || offset < 0 || length < 0 {
 		return nil, fmt.Errorf("%w: descriptor %d, offset %d and length %d name no part of a DMA-BUF",
 			ErrInvalid, fd, offset, length)
 	}
-	return c.registerBeyond(dmabuf{fd, offset}, length, access)
+	return d.add(&Region{beyond: dmabuf{fd, offset}, size: length, access: access}, needed)
 }

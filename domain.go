@@ -17,6 +17,7 @@ import (
 type Domain struct {
 	mu      sync.Mutex
 	pds     map[provider.Device]provider.PD
+	joined  map[provider.Device]bool // those of pds that connections have used
 	regions map[*Region]struct{}
 	conns   int
 	closed  bool
@@ -54,7 +55,7 @@ func (d *Domain) register(buf []byte, access Access, needed provider.Device) (*R
 }
 
 // add opens r, and registers it now so that no Post has to. It fails if the needed
-// device, which may be nil, refuses.
+// device refuses. If that is nil, device memory needs any one card.
 func (d *Domain) add(r *Region, needed provider.Device) (*Region, error) {
 	if r.size == 0 {
 		return nil, fmt.Errorf("%w: a region cannot be empty", ErrInvalid)
@@ -73,9 +74,15 @@ func (d *Domain) add(r *Region, needed provider.Device) (*Region, error) {
 			return nil, err
 		}
 	}
-	for device := range d.pds {
-		if !r.mailbox {
-			_ = r.registerOn(device) // kept for those who use it there
+	taken := needed != nil
+	for device := range d.joined {
+		if !r.mailbox && r.registerOn(device) == nil { // a refusal is kept for those who use it there
+			taken = true
+		}
+	}
+	if r.beyond != nil && !taken {
+		if err := d.registerOnAnyCard(r); err != nil {
+			return nil, err
 		}
 	}
 	if d.regions == nil {
@@ -101,7 +108,7 @@ func (d *Domain) Close() error {
 	for _, pd := range d.pds {
 		errs = append(errs, pd.Close())
 	}
-	d.pds = nil
+	d.pds, d.joined = nil, nil
 	return errors.Join(errs...)
 }
 
@@ -112,16 +119,11 @@ func (d *Domain) join(device provider.Device) (provider.PD, error) {
 	if d.closed {
 		return nil, fmt.Errorf("%w: Config.Domain is closed", ErrInvalid)
 	}
-	pd := d.pds[device]
-	if pd == nil {
-		var err error
-		if pd, err = device.NewPD(); err != nil {
-			return nil, err
-		}
-		if d.pds == nil {
-			d.pds = make(map[provider.Device]provider.PD)
-		}
-		d.pds[device] = pd
+	if err := d.openPD(device); err != nil {
+		return nil, err
+	}
+	if !d.joined[device] {
+		d.joined[device] = true
 		for r := range d.regions {
 			if !r.mailbox {
 				_ = r.registerOn(device) // kept for those who use it there
@@ -129,7 +131,23 @@ func (d *Domain) join(device provider.Device) (provider.PD, error) {
 		}
 	}
 	d.conns++
-	return pd, nil
+	return d.pds[device], nil
+}
+
+// openPD makes the domain's counterpart on device, unless that is done. The lock is held.
+func (d *Domain) openPD(device provider.Device) error {
+	if d.pds[device] != nil {
+		return nil
+	}
+	pd, err := device.NewPD()
+	if err != nil {
+		return err
+	}
+	if d.pds == nil {
+		d.pds, d.joined = make(map[provider.Device]provider.PD), make(map[provider.Device]bool)
+	}
+	d.pds[device] = pd
+	return nil
 }
 
 func (d *Domain) leave() {

@@ -10,8 +10,8 @@ import (
 	"github.com/verbena-rdma/verbena/gpu/internal/cuda"
 )
 
-// A Buffer is GPU memory that a connection can use. Making one takes milliseconds, so
-// make few and reuse them.
+// A Buffer is GPU memory that a connection, or those of a domain, can use. Making one takes
+// milliseconds, so make few and reuse them.
 //
 // The network and the GPU do not know of each other's work. Call [Buffer.Arrived]
 // between the network's writing and a kernel's reading, and [Buffer.Leaving] between

@@ -27,13 +27,25 @@ func (d *Device) Adopt(conn *verbena.Conn, pointer uint64, size int, access verb
 	return d.newBuffer(conn, access, func(b *Buffer) error { return b.adopt(span{pointer, size}) })
 }
 
+// AllocIn is [Device.Alloc] for all the connections of a domain, which need have none yet. The buffer
+// takes a direct path if any card of this machine does. Connections on a device that refuses it, as
+// the soft one does, then cannot use it: see [verbena.Domain.RegisterDMABUF]. A staged one serves all.
+func (d *Device) AllocIn(domain *verbena.Domain, size int, access verbena.Access) (*Buffer, error) {
+	return d.newBuffer(domain, access, func(b *Buffer) error { return b.allocate(size) })
+}
+
+// AdoptIn is [Device.Adopt] for all the connections of a domain, as [Device.AllocIn] describes.
+func (d *Device) AdoptIn(domain *verbena.Domain, pointer uint64, size int, access verbena.Access) (*Buffer, error) {
+	return d.newBuffer(domain, access, func(b *Buffer) error { return b.adopt(span{pointer, size}) })
+}
+
 // newBuffer makes a buffer of the memory that find puts in its span.
-func (d *Device) newBuffer(conn registrar, access verbena.Access, find func(*Buffer) error) (*Buffer, error) {
+func (d *Device) newBuffer(owner registrar, access verbena.Access, find func(*Buffer) error) (*Buffer, error) {
 	b := &Buffer{device: d}
 	err := d.use(func() error {
 		err := find(b)
 		if err == nil {
-			err = b.connect(conn, access)
+			err = b.connect(owner, access)
 		}
 		if err != nil {
 			return errors.Join(err, b.unwind(0))

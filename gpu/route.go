@@ -42,12 +42,17 @@ func (r Route) String() string {
 	return fmt.Sprintf("%s (%s)", r.Path, r.Why)
 }
 
-// A registrar is the part of a connection that a buffer needs.
+// A registrar is the part of a connection or a domain that a buffer needs.
 type registrar interface {
-	Info() verbena.Info
 	Register(buf []byte, access verbena.Access) (*verbena.Region, error)
 	RegisterDMABUF(fd, offset, length int, access verbena.Access) (*verbena.Region, error)
 	RegisterDeviceMemory(address uint64, length int, access verbena.Access) (*verbena.Region, error)
+}
+
+// isSoft reports whether r is a connection on the soft provider. A domain has no one provider.
+func isSoft(r registrar) bool {
+	conn, ok := r.(*verbena.Conn)
+	return ok && conn.Info().Provider == verbena.ProviderSoft
 }
 
 // abilities are what a GPU says of its support for RDMA.
@@ -70,19 +75,19 @@ func abilitiesOf(ctx cuda.Context) abilities {
 }
 
 // connect registers the buffer by the first of its device's paths that works.
-func (b *Buffer) connect(conn registrar, access verbena.Access) error {
+func (b *Buffer) connect(owner registrar, access verbena.Access) error {
 	d := b.device
 	var reasons []string
 	paths := d.paths
 	if paths[0] != PathStaged {
-		if obstacle := b.prepareDirect(conn); obstacle != nil {
+		if obstacle := b.prepareDirect(owner); obstacle != nil {
 			reasons = append(reasons, obstacle.Error())
 			paths = slices.DeleteFunc(slices.Clone(paths), func(path Path) bool { return path != PathStaged })
 		}
 	}
 	for _, path := range paths {
 		steps := len(b.undo)
-		region, err := b.register(path, conn, access)
+		region, err := b.register(path, owner, access)
 		if err == nil {
 			b.region = region
 			b.route = Route{Path: path, Why: strings.Join(reasons, "; "), Flush: path != PathStaged && !d.can.ordered}
@@ -102,10 +107,10 @@ func (b *Buffer) connect(conn registrar, access verbena.Access) error {
 }
 
 // prepareDirect readies the memory for a card, or returns what rules out both direct paths.
-func (b *Buffer) prepareDirect(conn registrar) error {
+func (b *Buffer) prepareDirect(owner registrar) error {
 	d := b.device
 	switch {
-	case conn.Info().Provider == verbena.ProviderSoft:
+	case isSoft(owner):
 		return errors.New("the soft provider moves data with the CPU, which cannot reach GPU memory")
 	case !d.can.rdma:
 		return fmt.Errorf("the driver offers no GPUDirect RDMA on the %s", d.Name())
@@ -122,17 +127,17 @@ func (b *Buffer) prepareDirect(conn registrar) error {
 	return nil
 }
 
-func (b *Buffer) register(path Path, conn registrar, access verbena.Access) (*verbena.Region, error) {
+func (b *Buffer) register(path Path, owner registrar, access verbena.Access) (*verbena.Region, error) {
 	switch path {
 	case PathDMABUF:
-		return b.registerDMABUF(conn, access)
+		return b.registerDMABUF(owner, access)
 	case PathPeerMem:
-		return conn.RegisterDeviceMemory(b.span.start, b.span.size, access)
+		return owner.RegisterDeviceMemory(b.span.start, b.span.size, access)
 	}
-	return b.registerStaged(conn, access)
+	return b.registerStaged(owner, access)
 }
 
-func (b *Buffer) registerDMABUF(conn registrar, access verbena.Access) (*verbena.Region, error) {
+func (b *Buffer) registerDMABUF(owner registrar, access verbena.Access) (*verbena.Region, error) {
 	ctx := b.device.ctx
 	if !b.device.can.dmabuf {
 		return nil, errors.New("the GPU's driver offers none, as it needs NVIDIA's open kernel modules and Linux 5.12")
@@ -143,5 +148,5 @@ func (b *Buffer) registerDMABUF(conn registrar, access verbena.Access) (*verbena
 		return nil, err
 	}
 	b.onClose(func() error { return ctx.CloseExport(fd) })
-	return conn.RegisterDMABUF(fd, int(b.span.start-pages.start), b.span.size, access)
+	return owner.RegisterDMABUF(fd, int(b.span.start-pages.start), b.span.size, access)
 }

@@ -15,7 +15,7 @@ var pinners sync.Map
 
 // registerStaged pins Go's memory rather than have the driver allocate, so that the
 // region's bytes never fault, as package verbena promises.
-func (b *Buffer) registerStaged(conn registrar, access verbena.Access) (*verbena.Region, error) {
+func (b *Buffer) registerStaged(owner registrar, access verbena.Access) (*verbena.Region, error) {
 	ctx := b.device.ctx
 	stream, err := ctx.NewStream()
 	if err != nil {
@@ -41,7 +41,7 @@ func (b *Buffer) registerStaged(conn registrar, access verbena.Access) (*verbena
 	b.onClose(func() error { return ctx.Unpin(pages) })
 
 	host := pages[:b.span.size]
-	region, err := conn.Register(host, access)
+	region, err := owner.Register(host, access)
 	if err == nil {
 		b.host, b.stream = host, stream
 	}

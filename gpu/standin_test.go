@@ -209,8 +209,6 @@ type card struct {
 
 var errCard = errors.New("the card refuses")
 
-func (*card) Info() verbena.Info { return verbena.Info{Provider: verbena.ProviderVerbs} }
-
 func (c *card) region(refusal error, buf []byte, access verbena.Access) (*verbena.Region, error) {
 	if refusal != nil {
 		return nil, refusal

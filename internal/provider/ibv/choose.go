@@ -69,6 +69,22 @@ func activeAmong(ports []*port) (up []*port, first error) {
 	return up, nil
 }
 
+// ActiveDevices opens the ports that are up. It returns at least one, or why there is none.
+func (Provider) ActiveDevices() (devices []provider.Device, _ error) {
+	if len(survey()) == 0 { // errNoDevice suggests the soft provider, which is no way out for every caller
+		return nil, errors.New("this machine has none")
+	}
+	ports, err := usablePorts("")
+	if err != nil {
+		return nil, err
+	}
+	up, err := activeAmong(ports)
+	for _, p := range up {
+		devices = append(devices, p)
+	}
+	return devices, err
+}
+
 func describePorts(ports []Port) string {
 	var descriptions []string
 	for _, p := range ports {

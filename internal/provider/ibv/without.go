@@ -25,6 +25,9 @@ func (Provider) Listen(netip.AddrPort, provider.Options) (provider.Listener, err
 	return nil, errLeftOut
 }
 
+// ActiveDevices returns why this build has none.
+func (Provider) ActiveDevices() ([]provider.Device, error) { return nil, errLeftOut }
+
 func nameServing(netip.Addr) (string, error) { return "", errLeftOut }
 
 func checkUsable(string) error { return errLeftOut }
