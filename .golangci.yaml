@@ -167,6 +167,13 @@ linters:
           deny:
             - { pkg: github.com/verbena-rdma/verbena/internal, desc: move data through the public API }
 
+        bulk:
+          list-mode: lax
+          files: ["${config-path}/bulk/**", "!$test"]
+          allow: [github.com/verbena-rdma/verbena/internal/fifo$, github.com/verbena-rdma/verbena/internal/hostport$]
+          deny:
+            - { pkg: github.com/verbena-rdma/verbena/internal, desc: move data through the public API }
+
         built-on-root-package:
           list-mode: lax
           files:

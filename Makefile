@@ -77,7 +77,7 @@ race: ## Run them under the race detector, in random order
 	go test -race -shuffle on $(TESTFLAGS) ./...
 
 # The rest has no goroutines of its own, or is slow to build and only joins these.
-CONCURRENT := . ./stream ./ring ./gpu/... $(addprefix ./internal/,provider/... soft/... conformance udp tcp progress tcpshare secure) \
+CONCURRENT := . ./stream ./ring ./bulk ./gpu/... $(addprefix ./internal/,provider/... soft/... conformance udp tcp progress tcpshare secure) \
 	$(addprefix ./internal/app/,bench rping serve nvmeof/... transfer/... mesh/agent mesh/muster doctor/peer)
 
 race-short: ## The same for the packages that are concurrent

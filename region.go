@@ -132,6 +132,12 @@ func (r *Region) Bytes() []byte { return r.buf }
 // Len returns the region's size in bytes.
 func (r *Region) Len() int { return r.size }
 
+// Access returns what the region was made with.
+func (r *Region) Access() Access { return r.access }
+
+// Domain returns the domain that the region is in.
+func (r *Region) Domain() *Domain { return r.domain }
+
 // Slice returns length bytes of the region, starting at offset. An operation
 // refuses a slice that lies outside its region.
 func (r *Region) Slice(offset, length int) Slice { return Slice{r, offset, length} }

@@ -58,6 +58,7 @@ const fragmentStart = `package fragment
 import (
 	"context"; "errors"; "fmt"; "io"; "log"; "net"; "net/http"; "os"; "time"
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/bulk"
 	"github.com/verbena-rdma/verbena/gpu"
 	"github.com/verbena-rdma/verbena/ring"
 	"github.com/verbena-rdma/verbena/stream"

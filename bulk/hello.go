@@ -1,0 +1,66 @@
+package bulk
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/verbena-rdma/verbena"
+)
+
+const version = 1
+
+var magic = [5]byte{'V', 'B', 'U', 'L', 'K'}
+
+// A hello is the private data of a connection, in both directions. docs/bulk.md has the protocol.
+type hello struct {
+	Magic   [5]byte
+	Version uint8
+	Joins   bool  // the connection is not the session's first
+	Link    uint8 // the dialer's number for the link
+	Engine  uint64
+	Session uint64 // the dialer's secret, which admits its further connections
+	Token   uint64 // by which the other end can have this end close the connection
+}
+
+func (e *Engine) newHello() hello {
+	return hello{Magic: magic, Version: version, Engine: e.id, Token: newID()}
+}
+
+func (h hello) bytes() []byte {
+	data, _ := binary.Append(nil, binary.BigEndian, h) // its size is fixed
+	return data
+}
+
+var errNotBulk = errors.New("the other end is not a bulk engine")
+
+func parseHello(data []byte) (h hello, err error) {
+	switch _, err := binary.Decode(data, binary.BigEndian, &h); {
+	case err != nil || h.Magic != magic || h.Link >= maxLinks:
+		return h, fmt.Errorf("%w: %w", verbena.ErrProtocol, errNotBulk)
+	case h.Version != version:
+		return h, fmt.Errorf("%w: the ends speak versions %d and %d of the bulk protocol; upgrade the older one",
+			verbena.ErrProtocol, version, h.Version)
+	}
+	return h, nil
+}
+
+// noSession is a listener's reason for refusing to join a connection to a session. With the
+// engine's ID, the dialer can tell whether that has restarted.
+const noSession = "no such session in engine %x"
+
+// A prepared is what the Setup hook keeps with a connection.
+type prepared struct {
+	token   uint64
+	mailbox *mailbox
+}
+
+// prepare is the part of the Setup hook that both ends share.
+func prepare(c conn, own hello) error {
+	box, err := openMailbox(c)
+	if err != nil {
+		return err
+	}
+	c.SetValue(prepared{own.Token, box})
+	return c.SetPrivateData(own.bytes())
+}

@@ -1,0 +1,57 @@
+package bulk
+
+import "time"
+
+const (
+	minWindow, initialWindow, maxWindow = 64 << 10, 512 << 10, maxChunks * maxChunk
+	// queueTarget is how long a chunk may wait behind others. It keeps a link busy while this end
+	// waits for a core, and is about what a slow link can add to the end of a transfer.
+	queueTarget = 4 * time.Millisecond
+)
+
+// A window is the bytes that a lane may have in flight: what it delivers in two round trips and
+// queueTarget. So each link takes work in proportion to its speed. The rate is sampled as in
+// BBR: what has arrived between a chunk's post and its own arrival.
+type window struct {
+	capacity  float64 // that many bytes, which the size follows within its limits
+	inFlight  int
+	delivered int64
+	opened    time.Time
+	roundTrip time.Duration // the least seen; zero until the first pong
+}
+
+// A sample is the state of a window when a chunk was posted.
+type sample struct {
+	at        time.Time
+	delivered int64
+}
+
+func newWindow(now time.Time) window { return window{capacity: initialWindow, opened: now} }
+
+func (w *window) size() int { return int(min(max(w.capacity, minWindow), maxWindow)) }
+
+// greeted takes the first round trip from the pong for the ping that opens a lane.
+func (w *window) greeted(now time.Time) {
+	if w.roundTrip == 0 {
+		w.roundTrip = max(now.Sub(w.opened), 1)
+	}
+}
+
+func (w *window) send(now time.Time, length int) sample {
+	w.inFlight += length
+	return sample{now, w.delivered}
+}
+
+func (w *window) arrived(now time.Time, length int, s sample) {
+	w.inFlight -= length
+	w.delivered += int64(length)
+	took := max(now.Sub(s.at), time.Microsecond)
+	w.roundTrip = min(w.roundTrip, took)
+	allowed := 2*w.roundTrip + queueTarget
+	fitting := float64(w.delivered-s.delivered) * float64(allowed) / float64(took)
+	// A chunk that was quick never shrinks the window: there may have been little to send.
+	if late := took > allowed; late == (fitting < w.capacity) {
+		weight := min(2*float64(length)/float64(w.delivered-s.delivered), 0.5)
+		w.capacity += weight * (fitting - w.capacity)
+	}
+}
