@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"runtime"
 	"time"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/progress"
 )
 
 const (
@@ -45,8 +45,7 @@ func (cfg Config) withDefaults() (Config, error) {
 	case r.SendDepth != 0, r.RecvDepth != 0, r.MaxMessage != 0, r.Domain != nil, r.Queue != nil, r.Setup != nil:
 		return cfg, invalid("an engine sets SendDepth, RecvDepth, MaxMessage, Domain, Queue and Setup itself; leave them out of Config.RDMA")
 	}
-	cores := min(runtime.NumCPU(), runtime.GOMAXPROCS(0))
-	cfg.ConnsPerLink = cmp.Or(cfg.ConnsPerLink, min(max(cores/2, 1), 4))
+	cfg.ConnsPerLink = cmp.Or(cfg.ConnsPerLink, min(max(progress.Cores()/2, 1), 4))
 	r.PeerTimeout = cmp.Or(r.PeerTimeout, defaultPeerTimeout)
 	r.SendDepth, r.RecvDepth, r.Domain = maxChunks+messageSlots, messageSlots, new(verbena.Domain)
 	if r.Warn == nil {

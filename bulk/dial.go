@@ -63,34 +63,57 @@ func (e *Engine) dial(ctx context.Context, routes []Route, discover bool) (*Peer
 	defer cancel()
 	defer context.AfterFunc(e.ctx, cancel)()
 
-	first, err := e.dialAny(ctx, routes)
-	if err != nil {
-		return nil, err
+	links := make([]int, len(routes))
+	for i := range links {
+		links[i] = i
 	}
+	for {
+		first, err := e.dialAny(ctx, routes, links)
+		if err != nil {
+			return nil, err
+		}
+		links = slices.DeleteFunc(links, func(link int) bool { return link == first.link })
+		patience := e.cfg.RDMA.PeerTimeout
+		if len(links) > 0 {
+			patience = e.joinTimeout()
+		}
+		l, err := e.startSession(ctx, first, hosts[first.link], discover, patience)
+		if err == nil {
+			routes[first.link].Address = l.peer.addr.String() // a name may stand for several machines
+			l.peer.openLinks(ctx, routes, l)
+			return l.peer, nil
+		}
+		if len(links) == 0 || ctx.Err() != nil {
+			return nil, fmt.Errorf("dial %s: %w", routes[first.link].Address, err)
+		}
+	}
+}
+
+// startSession makes a peer of its first connection, and returns that one's lane once it is ready.
+func (e *Engine) startSession(ctx context.Context, first dialed, host string, discover bool, patience time.Duration) (*lane, error) {
 	p := e.newPeer(first.conn, first.theirs, first.session)
 	d := &dialer{cfg: e.cfg.RDMA, settled: make(chan struct{}), unsettled: 1}
 	if tls := d.cfg.TLS; tls != nil && tls.ServerName == "" { // the certificate need not name every address
 		d.cfg.TLS = tls.Clone()
-		d.cfg.TLS.ServerName = cmp.Or(hosts[first.link], p.addr.Addr().String())
+		d.cfg.TLS.ServerName = cmp.Or(host, p.addr.Addr().String())
 	}
 	if p.dialer = d; discover {
 		if d.networks = formatPrefixes(networksOf(e.network.nics(), endsOf(first.conn.Info()))); d.networks != nil {
 			d.unsettled++
 		}
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errNoGreeting)
+	defer cancel()
 	l, err := p.start(first.conn, first.theirs, p.link(first.link))
 	if err == nil {
 		err = l.awaitReady(ctx)
 	}
 	if err != nil {
 		p.mu.Lock()
+		defer p.mu.Unlock()
 		p.end(err)
-		p.mu.Unlock()
-		return nil, fmt.Errorf("dial %s: %w", routes[first.link].Address, err)
 	}
-	routes[first.link].Address = p.addr.String() // a name may stand for several machines
-	p.openLinks(ctx, routes, l)
-	return p, nil
+	return l, err
 }
 
 // A dialed is a connection that a listener has accepted.
@@ -104,15 +127,15 @@ type dialed struct {
 
 // dialAny returns the first connection that comes up. The listener's program never sees the others,
 // as they carry no message.
-func (e *Engine) dialAny(ctx context.Context, routes []Route) (dialed, error) {
+func (e *Engine) dialAny(ctx context.Context, routes []Route, links []int) (dialed, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	results := make(chan dialed, len(routes))
 	var errs []error
-	for started := 0; len(errs) < len(routes); {
+	for started := 0; len(errs) < len(links); {
 		var next <-chan time.Time
-		if link := started; link < len(routes) {
-			own := e.newHello()
+		if started < len(links) {
+			own, link := e.newHello(), links[started]
 			own.Link, own.Session = uint8(link), newID()
 			go func() { results <- e.connect(ctx, e.cfg.RDMA, routes[link], own) }()
 			started, next = started+1, time.After(headStart)
@@ -163,7 +186,7 @@ func (l *lane) awaitReady(ctx context.Context) error {
 			return l.cause
 		}
 	case <-ctx.Done():
-		return ctx.Err()
+		return context.Cause(ctx)
 	}
 	return nil
 }

@@ -15,8 +15,7 @@
 //
 // Local memory belongs to a transfer until that is done, whether it succeeded or not. After a write
 // has failed, any part of it may have landed, and more of it may still land. None lands after the
-// data or the notice of a transfer that the same engine starts later, on that Peer or on one that it
-// connects afterwards.
+// data or the notice of a transfer that the same engine starts once that write is done, on any Peer.
 //
 // All the peers of an engine share its regions: each can use any Remote that it knows.
 //

@@ -8,18 +8,20 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/verbena-rdma/verbena"
 )
 
 // An Engine holds memory that is registered once for all its peers and NICs.
 type Engine struct {
-	cfg     Config
-	id      uint64 // tells this run of the program from others
-	network network
-	ctx     context.Context // ends with Close
-	stop    context.CancelFunc
-	workers sync.WaitGroup // whatever has a connection open
+	cfg        Config
+	id         uint64 // tells this run of the program from others
+	network    network
+	ctx        context.Context // ends with Close
+	stop       context.CancelFunc
+	workers    sync.WaitGroup // whatever has a connection open
+	fenceCount atomic.Uint64  // of the entries that unfenced has ever had
 
 	// mu comes after a Peer's.
 	mu        sync.Mutex

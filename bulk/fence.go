@@ -13,10 +13,13 @@ import (
 type fences struct {
 	pending map[uint64]bool // by the peer's token; true if writes were in flight
 	holding int             // how many are true
+	seen    uint64          // the engine's count of fences, when they were last taken on
+	// failedWrites counts those whose chunks are still on lanes, where they may yet complete.
+	failedWrites int
 }
 
-// An unfenced is such a lane with writes in flight. It outlives its Peer, since the program
-// may connect to the same engine again.
+// An unfenced is such a lane with writes in flight. The engine keeps it, since the program
+// may go on with another Peer that leads to the same memory.
 type unfenced struct {
 	engine uint64
 	since  time.Time
@@ -27,44 +30,53 @@ const unfencedLifetime = time.Hour
 
 // fence asks the peer to close a lane that has ended here.
 func (p *Peer) fence(l *lane) {
+	if !l.isReady {
+		return
+	}
 	hadWrites := false
 	for i := range l.chunks.Len() {
 		hadWrites = hadWrites || l.chunks.At(i).transfer.isWrite()
 	}
-	if !l.isReady {
-		return
-	}
-	p.fences.add(l.theirToken, hadWrites)
-	for _, other := range p.lanes {
-		if other.works() {
-			other.send(frame{kind: frameFence, number: l.theirToken})
-		}
-	}
-	if e, now := p.engine, time.Now(); hadWrites {
+	if p.addFence(l.theirToken, hadWrites); hadWrites {
+		e, now := p.engine, time.Now()
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		maps.DeleteFunc(e.unfenced, func(_ uint64, u unfenced) bool { return now.Sub(u.since) > unfencedLifetime })
 		e.unfenced[l.theirToken] = unfenced{p.id, now}
+		e.fenceCount.Add(1)
 	}
 }
 
-func (f *fences) add(token uint64, holds bool) {
-	if f.pending == nil {
-		f.pending = make(map[uint64]bool)
+func (p *Peer) addFence(token uint64, holds bool) {
+	f := &p.fences
+	if _, asked := f.pending[token]; asked {
+		return
 	}
-	if holds && !f.pending[token] {
+	if f.pending[token] = holds; holds {
 		f.holding++
 	}
-	f.pending[token] = holds || f.pending[token]
-}
-
-// inheritFences takes on those of earlier peers with the same engine. The engine's lock is held.
-func (p *Peer) inheritFences() {
-	for token, u := range p.engine.unfenced {
-		if u.engine == p.id {
-			p.fences.add(token, true)
+	for _, l := range p.lanes {
+		if l.works() {
+			l.send(frame{kind: frameFence, number: token})
 		}
 	}
+}
+
+// mustHold reports whether older writes may still land, so that nothing can be sent. It first
+// takes on the fences of other peers with the same engine.
+func (p *Peer) mustHold() bool {
+	f, e := &p.fences, p.engine
+	if count := e.fenceCount.Load(); count != f.seen {
+		f.seen = count
+		e.mu.Lock()
+		for token, u := range e.unfenced {
+			if u.engine == p.id {
+				p.addFence(token, true)
+			}
+		}
+		e.mu.Unlock()
+	}
+	return f.holding > 0 || f.failedWrites > 0
 }
 
 func (p *Peer) fenced(token uint64) {

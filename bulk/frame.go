@@ -63,6 +63,7 @@ func cutFrame(b []byte) (f frame, rest []byte, err error) {
 	return f, nil, violation("a frame that is cut short")
 }
 
-func violation(what string) error {
-	return fmt.Errorf("%w: the peer sent %s", verbena.ErrProtocol, what)
-}
+// errViolation ends the peer, since another connection would meet the same.
+var errViolation = fmt.Errorf("%w: the peer sent", verbena.ErrProtocol)
+
+func violation(what string) error { return fmt.Errorf("%w %s", errViolation, what) }

@@ -90,6 +90,12 @@ func (l *lane) keyFor(pieces []piece) (k key, known bool, err error) {
 	if _, asked := c.asked[region]; !asked && err == nil {
 		l.askKey(region)
 		l.askKeys(pieces)
+		b := &l.peer.backlog
+		for i, n := max(l.link.next-b.dropped, 0), 0; i < b.queue.Len() && n < lookAhead; i++ {
+			later := (*b.queue.At(i)).pieces
+			l.askKeys(later)
+			n += max(len(later), 1)
+		}
 	}
 	return k, false, err
 }

@@ -1,7 +1,6 @@
 package bulk
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,19 +26,22 @@ type lane struct {
 	stuck            chan struct{} // signalled while no lane of the peer answers
 
 	// The rest is guarded by the peer's lock.
-	isReady   bool  // a message has come, so both ends know the lane
-	spare     bool  // it was dialed to replace one that has recovered
-	cause     error // why it is being dropped
-	interrupt context.CancelFunc
-	mailbox   *mailbox
-	keys      keyCache
-	granted   map[uint64]struct{} // our regions whose keys the peer has for this lane
-	silence   silence
+	isReady     bool  // a message has come, so both ends know the lane
+	spare       bool  // it was dialed to replace one that has recovered
+	cause       error // why it is being dropped
+	interrupt   context.CancelFunc
+	mailbox     *mailbox
+	keys        keyCache
+	unreachable refusal             // the latest of our regions that the device has refused
+	granted     map[uint64]struct{} // our regions whose keys the peer has for this lane
+	silence     silence
 
 	chunks fifo.Queue[chunk] // posted, and not known to have arrived
 	// Counts of the chunks that were ever posted, completed, and followed by a ping that was answered.
 	posted, completed, ponged uint64
 	needsPing                 bool
+	pings                     int       // that await their pong
+	pingedAt                  time.Time // of the oldest, if it is being timed
 	window                    window
 }
 
@@ -52,10 +54,12 @@ func (p *Peer) addLane(c conn, theirs hello, k *link) (*lane, error) {
 		confirms: info.ConfirmsDelivery,
 		placed:   info.ConfirmsDelivery && info.Provider == verbena.ProviderSoft && info.Wire != verbena.WireRoCE,
 		ready:    make(chan struct{}), done: make(chan struct{}), stuck: make(chan struct{}, 1),
-		granted: make(map[uint64]struct{}), window: newWindow(time.Now()),
+		granted: make(map[uint64]struct{}), window: window{capacity: initialWindow},
 	}
-	err := p.err
-	if err == nil && len(p.lanes) >= 2*maxLinks*maxConnsPerLink { // each may be waiting for its successor
+	var err error
+	if p.ended {
+		err = p.err
+	} else if len(p.lanes) >= 2*maxLinks*maxConnsPerLink { // each may be waiting for its successor
 		err = violation("too many connections")
 	}
 	if e := p.engine; err == nil {
@@ -83,12 +87,14 @@ func (l *lane) wake() {
 }
 
 func (l *lane) send(f frame) {
-	l.mailbox.unsent.Push(f)
+	l.mailbox.push(f)
 	l.wake()
 }
 
 func (l *lane) drop(cause error) {
-	l.cause = cmp.Or(l.cause, cause)
+	if l.cause == nil {
+		l.cause = cause
+	}
 	l.wake()
 }
 
@@ -196,7 +202,9 @@ func (l *lane) complete(done []verbena.Completion, ops []verbena.Op) ([]verbena.
 			l.completed++
 		}
 		if kind := done[i].Kind; l.confirms || kind == verbena.OpRecv || kind == verbena.OpRead {
-			l.heard()
+			l.silence = silence{}
+			// A card acknowledges messages for a program that has stopped.
+			l.peer.liveness.heard = l.peer.liveness.heard || kind != verbena.OpSend
 		}
 	}
 	l.retire(now)
@@ -224,8 +232,7 @@ func (l *lane) handle(now time.Time, f frame) error {
 	case framePing:
 		l.send(frame{kind: framePong, number: f.number})
 	case framePong:
-		l.ponged = f.number
-		l.window.greeted(now)
+		l.pong(now, f.number)
 	case frameLookup:
 		l.grant(f.number)
 	case frameKey:
@@ -259,7 +266,17 @@ func (l *lane) handle(now time.Time, f frame) error {
 // ping asks for a pong, which shows that all the chunks before it are in the peer's memory.
 func (l *lane) ping() {
 	l.needsPing = false
-	l.mailbox.unsent.Push(frame{kind: framePing, number: l.posted})
+	if l.pings++; l.pings == 1 {
+		l.pingedAt = time.Now()
+	}
+	l.mailbox.push(frame{kind: framePing, number: l.posted})
+}
+
+func (l *lane) pong(now time.Time, number uint64) {
+	if !l.pingedAt.IsZero() {
+		l.window.measured(now.Sub(l.pingedAt))
+	}
+	l.ponged, l.pings, l.pingedAt = number, l.pings-1, time.Time{}
 }
 
 // becomeReady repeats on this lane whatever may have been lost with another.
@@ -275,7 +292,9 @@ func (l *lane) becomeReady() {
 		l.send(frame{kind: frameFence, number: token})
 	}
 	l.send(frame{kind: frameTaken, number: p.notices.taken})
-	if p.dialer != nil && p.dialer.networks != nil {
+	if p.err != nil {
+		l.sendGoodbye()
+	} else if p.dialer != nil && p.dialer.networks != nil {
 		l.send(frame{kind: frameNetworks, body: p.dialer.networks})
 	}
 }
@@ -286,12 +305,14 @@ func (l *lane) leave() {
 	saidGoodbye := p.err != nil
 	if l.isReady {
 		l.link.Conns--
+		l.link.lostAt = p.liveness.ticks
 	}
 	if !saidGoodbye && !l.spare {
 		l.link.Err = l.cause
 		l.link.Drops++
 	}
-	if !isClosed(p.ready) || saidGoodbye && (errors.Is(l.cause, io.EOF) || errors.Is(l.cause, io.ErrUnexpectedEOF) || len(p.lanes) == 1) {
+	disconnected := errors.Is(l.cause, io.EOF) || errors.Is(l.cause, io.ErrUnexpectedEOF)
+	if !isClosed(p.ready) || saidGoodbye && disconnected || errors.Is(l.cause, errViolation) {
 		p.end(l.cause)
 	}
 	p.lanes = slices.DeleteFunc(p.lanes, func(other *lane) bool { return other == l })

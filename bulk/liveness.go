@@ -42,8 +42,6 @@ var (
 	errWithdrawn = errors.New("it was dropped to withdraw a transfer that had failed")
 )
 
-func (l *lane) heard() { l.silence, l.peer.liveness.heard = silence{}, true }
-
 func (l *lane) probe() {
 	l.silence.probed, l.needsPing = true, true
 	l.wake()
@@ -62,7 +60,7 @@ func (p *Peer) watch() {
 		warnings := p.tick()
 		p.mu.Unlock()
 		for _, warning := range warnings {
-			p.engine.cfg.RDMA.Warn(warning)
+			go p.engine.cfg.RDMA.Warn(warning) // which may block, or close the engine
 		}
 	}
 }
@@ -85,7 +83,7 @@ func (p *Peer) tick() (warnings []string) {
 		return nil
 	}
 	p.checkLanes(alive, timeout)
-	p.failRefused()
+	p.failRefused(timeout)
 	p.sendNotices()
 	if alive {
 		return p.linkNews()
@@ -110,6 +108,11 @@ func (p *Peer) checkLanes(alive bool, timeout time.Duration) {
 	for _, l := range p.lanes {
 		dropAt = max(dropAt, dropAfter+int(3*l.window.roundTrip/tick))
 	}
+	// On a link that works, a lane may only be queued behind the others.
+	var linkWorks [maxLinks]bool
+	for _, l := range p.lanes {
+		linkWorks[l.link.number] = linkWorks[l.link.number] || l.works() && l.silence.ticks+1 < dropAt
+	}
 	for _, l := range p.lanes {
 		s := &l.silence
 		if s.ticks++; s.probed {
@@ -118,7 +121,7 @@ func (p *Peer) checkLanes(alive bool, timeout time.Duration) {
 			}
 		}
 		switch {
-		case s.ticks >= dropAt && s.witnesses >= minWitnesses:
+		case s.ticks >= dropAt && s.witnesses >= minWitnesses && (!linkWorks[l.link.number] || s.ticks >= int(timeout/3/tick)):
 			l.drop(errStopped)
 		case l.holdsFailed():
 			l.drop(errWithdrawn)

@@ -8,15 +8,16 @@ import (
 const (
 	messageSize  = 8 << 10
 	messageSlots = 8 // in each direction
-	// maxUnsent bounds the frames for a peer that asks and does not let us answer.
-	maxUnsent = 1 << 20
+	// maxAnswers bounds the frames for a peer that asks faster than it lets us answer.
+	maxAnswers = 8 * lookAhead
 )
 
 // A mailbox carries a lane's frames, in messages. Each begins with a byte of credits: the receives
 // that its sender has posted again. On an iWARP card, a message that finds no receive ends the connection.
 type mailbox struct {
-	region *verbena.Region // the slots for receiving, and then those for sending
-	unsent fifo.Queue[frame]
+	region  *verbena.Region // the slots for receiving, and then those for sending
+	unsent  fifo.Queue[frame]
+	revoked int // those of them that are no answer, and of which there may be any number
 
 	credits, owed   int
 	sent, completed int
@@ -50,12 +51,20 @@ func (m *mailbox) open(slot, length int) ([]byte, error) {
 	switch {
 	case length == 0 || m.credits+int(message[0]) > messageSlots:
 		return nil, violation("credits that it does not owe")
-	case m.unsent.Len() > maxUnsent:
+	case m.owed == messageSlots:
+		return nil, violation("a message for which it had no credit")
+	case m.unsent.Len()-m.revoked > maxAnswers:
 		return nil, violation("more questions than it takes answers")
 	}
 	m.credits += int(message[0])
 	m.owed++
 	return message[1:], nil
+}
+
+func (m *mailbox) push(f frame) {
+	if m.unsent.Push(f); f.kind == frameRevoked {
+		m.revoked++
+	}
 }
 
 // seal returns the next message, if there is need and room for one. The last credit is only for
@@ -69,8 +78,10 @@ func (m *mailbox) seal() (op verbena.Op, ok bool) {
 	message := m.region.Slice(offset, messageSize).Bytes()[:1]
 	message[0] = byte(m.owed)
 	for m.unsent.Len() > 0 && len(message)+m.unsent.At(0).size() <= messageSize {
-		message = m.unsent.At(0).appendTo(message)
-		m.unsent.Drop()
+		f := m.unsent.Pop()
+		if message = f.appendTo(message); f.kind == frameRevoked {
+			m.revoked--
+		}
 	}
 	length := len(message)
 	if m.sent == 0 { // padded with the new region's zeros, so that a path which drops full packets never carries data

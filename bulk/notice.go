@@ -83,7 +83,7 @@ func (p *Peer) sendNotices() {
 	}
 	due := func() bool {
 		return n.waiting.Len() > 0 && ((*n.waiting.At(0)).left == 0 || (*n.waiting.At(0)).err != nil) &&
-			p.fences.holding == 0 && n.acked+uint64(n.unacked.Len()) < n.peerTook+maxUnread
+			!p.mustHold() && n.acked+uint64(n.unacked.Len()) < n.peerTook+maxUnread
 	}
 	if n.unacked.Len() == 0 {
 		n.lane = nil

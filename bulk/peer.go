@@ -44,6 +44,7 @@ func (e *Engine) newPeer(c conn, theirs hello, session uint64) *Peer {
 	}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.backlog.active, p.backlog.refused = make(map[*Transfer]struct{}), make(map[*Transfer]struct{})
+	p.fences.pending = make(map[uint64]bool)
 	p.notices.arrived = make(chan struct{}, 1)
 	return p
 }
@@ -55,7 +56,6 @@ func (p *Peer) start(c conn, theirs hello, k *link) (*lane, error) {
 	e := p.engine
 	err := e.whileOpen(func() {
 		e.peers[p] = struct{}{}
-		p.inheritFences()
 		e.workers.Go(p.watch)
 	})
 	if err != nil {
@@ -93,14 +93,17 @@ func (p *Peer) sayGoodbye() {
 		return
 	}
 	p.refuse(verbena.ErrClosed)
-	if p.bestLane() == nil {
-		p.end(verbena.ErrClosed)
-	}
 	for _, l := range p.lanes {
-		// Or a notice that the program has acted on could fail at its sender.
-		l.send(frame{kind: frameAck, number: p.notices.received})
-		l.send(frame{kind: frameGoodbye})
+		if l.isReady {
+			l.sendGoodbye()
+		}
 	}
+}
+
+func (l *lane) sendGoodbye() {
+	// Or a notice that the program has acted on could fail at its sender.
+	l.send(frame{kind: frameAck, number: l.peer.notices.received})
+	l.send(frame{kind: frameGoodbye})
 }
 
 // refuse fails all transfers, present and future.
@@ -144,6 +147,8 @@ type link struct {
 	Link
 	worked   bool // it has had a lane that was ready
 	reported bool // as down
+	lostAt   int  // the tick at which it last lost a lane
+	next     int  // counts the transfers of the backlog that it has no more use for
 }
 
 // A Link describes a pair of NICs, and what has crossed it.

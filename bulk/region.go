@@ -38,9 +38,10 @@ func (e *Engine) Register(buf []byte, access verbena.Access) (*Region, error) {
 	return e.Adopt(inner)
 }
 
-// fillable adds what an iWARP card needs of memory that a read fills.
+// fillable adds what an iWARP card needs of memory that a read fills, unless that would let a
+// peer write which may only read.
 func fillable(access verbena.Access) verbena.Access {
-	if access&verbena.ReadOnly == 0 {
+	if access&(verbena.ReadOnly|verbena.RemoteRead) == 0 {
 		access |= verbena.ReadTarget
 	}
 	return access

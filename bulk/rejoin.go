@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/verbena-rdma/verbena"
@@ -14,8 +15,6 @@ import (
 const (
 	// A connection is dialed again after a pause that doubles. A link that has never worked may be none.
 	firstPause, maxPause, maxPauseUnproven = 10 * time.Millisecond, time.Second, 30 * time.Second
-	// joinTimeout is short, as a dial that began before its link healed may not notice.
-	joinTimeout = 2 * time.Second
 	// A lane that fails sooner than stableAfter does not reset the pause.
 	stableAfter = 2 * time.Second
 )
@@ -86,7 +85,7 @@ func (p *Peer) keepLane(k *link, r Route, l *lane, siblings int) {
 			}
 			p.mu.Unlock()
 			if joined := time.Now(); l != nil {
-				if p.follow(l, r); time.Since(joined) > stableAfter {
+				if cause := p.follow(l, r); time.Since(joined) > stableAfter || !blamesLink(cause) {
 					pause = firstPause
 				}
 			}
@@ -100,13 +99,15 @@ func (p *Peer) keepLane(k *link, r Route, l *lane, siblings int) {
 	})
 }
 
-// follow returns when l has ended. While no lane answers it dials another, since only the connections
+func blamesLink(cause error) bool { return !isMemoryFault(cause) && !errors.Is(cause, errWithdrawn) }
+
+// follow returns why l has ended. While no lane answers it dials another, since only the connections
 // may be dead: a firewall can forget them, and TCP waits ever longer to retransmit.
-func (p *Peer) follow(l *lane, r Route) {
+func (p *Peer) follow(l *lane, r Route) error {
 	for {
 		select {
 		case <-l.done:
-			return
+			return l.cause
 		case <-l.stuck:
 		}
 		if fresh := p.join(l.link, r); fresh != nil {
@@ -125,10 +126,13 @@ func (p *Peer) follow(l *lane, r Route) {
 
 var errNoGreeting = fmt.Errorf("%w: a connection came up, but its first message got no answer; check the link's MTU", verbena.ErrTimeout)
 
+// joinTimeout is short, as a dial that began before its link healed may not notice.
+func (e *Engine) joinTimeout() time.Duration { return max(2*time.Second, e.cfg.RDMA.PeerTimeout/8) }
+
 // join returns a new lane that is ready, or nil.
 func (p *Peer) join(k *link, r Route) *lane {
 	e := p.engine
-	ctx, cancel := context.WithTimeout(p.ctx, max(joinTimeout, e.cfg.RDMA.PeerTimeout/8))
+	ctx, cancel := context.WithTimeout(p.ctx, e.joinTimeout())
 	defer cancel()
 	own := e.newHello()
 	own.Joins, own.Link, own.Session = true, uint8(k.number), p.session
@@ -144,7 +148,7 @@ func (p *Peer) join(k *link, r Route) *lane {
 		l, d.err = p.addLane(d.conn, d.theirs, k)
 	}
 	if d.err != nil {
-		if p.err == nil {
+		if !p.ended {
 			p.joinFailed(k, d.err)
 		}
 		return nil
@@ -166,7 +170,8 @@ func (p *Peer) joinFailed(k *link, err error) {
 		_, scanErr := fmt.Sscanf(rejected.Reason, noSession, &engine)
 		refusedSession = scanErr == nil
 	}
-	gone := k.worked && len(p.lanes) == 0
+	answers := func(l *lane) bool { return !refusedSession || l.silence.unanswered <= dropAfter }
+	gone := k.worked && !slices.ContainsFunc(p.lanes, answers)
 	switch {
 	case refusedSession && engine == p.id:
 		err = fmt.Errorf("%w: %v has given up on this end", io.ErrUnexpectedEOF, p.addr)

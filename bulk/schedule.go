@@ -35,6 +35,7 @@ type backlog struct {
 	active  map[*Transfer]struct{}
 	refused map[*Transfer]struct{} // by a device
 	queue   fifo.Queue[*Transfer]
+	dropped int     // from the front of queue, ever
 	again   []chunk // that a lane has given up
 	bytes   int64   // in those two
 }
@@ -121,9 +122,10 @@ func (l *lane) fill(ops []verbena.Op) []verbena.Op {
 	b := &l.peer.backlog
 	for b.queue.Len() > 0 && len((*b.queue.At(0)).pieces) == 0 {
 		b.queue.Drop()
+		b.dropped++
 	}
 	b.again = slices.DeleteFunc(b.again, func(c chunk) bool { return c.length == 0 || c.transfer.err != nil })
-	if b.bytes == 0 || !l.works() || l.peer.fences.holding > 0 {
+	if b.bytes == 0 || !l.works() || l.peer.mustHold() {
 		return ops
 	}
 	f := filler{lane: l, ops: ops, now: time.Now(), limit: l.limit()}
@@ -137,9 +139,13 @@ func (l *lane) fill(ops []verbena.Op) []verbena.Op {
 			return f.ops
 		}
 	}
-	for i, more := 0, true; more && i < b.queue.Len(); i++ {
-		t := *b.queue.At(i)
-		t.pieces, more = f.take(t, t.pieces, 0)
+	k := l.link
+	for k.next = max(k.next, b.dropped); k.next-b.dropped < b.queue.Len(); k.next++ {
+		t := *b.queue.At(k.next - b.dropped)
+		rest, more := f.take(t, t.pieces, 0)
+		if t.pieces = rest; !more {
+			break
+		}
 	}
 	return f.ops
 }
@@ -163,6 +169,8 @@ func (f *filler) take(t *Transfer, pieces []piece, faults int) (rest []piece, mo
 			err = k.allows(t, &pieces[0])
 		}
 		switch {
+		case pieces[0].local == f.unreachable.region:
+			f.refuse(t, f.unreachable.why)
 		case errors.Is(err, errUnreachable):
 			f.refuse(t, err)
 		case err != nil:
@@ -199,7 +207,7 @@ func (f *filler) cut(t *Transfer, p *piece, k key, faults int) {
 	c := f.chunks.Add()
 	c.transfer, c.piece, c.faults = t, *p, faults
 	c.length = min(p.length, min(max(f.limit/4, minChunk), maxChunk)&^(minChunk-1))
-	c.needsPong = t.isWrite() && (!f.confirms || !f.placed && t.notice != nil)
+	c.needsPong = t.isWrite() && !f.placed
 	c.sample = f.window.send(f.now, c.length)
 	p.localOffset, p.remoteOffset, p.length = p.localOffset+c.length, p.remoteOffset+c.length, p.length-c.length
 
@@ -246,9 +254,13 @@ func (l *lane) giveUp(c chunk) {
 	b.again, b.bytes = append(b.again, c), b.bytes+int64(c.length)
 }
 
+func isMemoryFault(cause error) bool {
+	return errors.Is(cause, verbena.ErrAccess) || errors.Is(cause, verbena.ErrProtocol)
+}
+
 // giveUpChunks follows the end of the lane's connection.
 func (l *lane) giveUpChunks() {
-	if l.chunks.Len() > 0 && (errors.Is(l.cause, verbena.ErrAccess) || errors.Is(l.cause, verbena.ErrProtocol)) {
+	if l.chunks.Len() > 0 && isMemoryFault(l.cause) {
 		oldest := l.chunks.At(0)
 		if oldest.faults++; oldest.faults > maxFaults {
 			oldest.transfer.fail(l.cause)
@@ -258,38 +270,4 @@ func (l *lane) giveUpChunks() {
 		l.giveUp(l.chunks.Pop())
 	}
 	l.peer.wakeLanes()
-}
-
-// takeBack undoes the newest n chunks, since the connection has refused the first of them.
-func (l *lane) takeBack(n int, why error) {
-	refused := l.chunks.At(l.chunks.Len() - n).transfer
-	for range n {
-		c := *l.chunks.At(l.chunks.Len() - 1)
-		l.chunks.Retract()
-		l.posted--
-		l.giveUp(c)
-	}
-	l.refuse(refused, why)
-}
-
-// refuse leaves a transfer to the other links, as this one's device cannot reach its memory.
-func (l *lane) refuse(t *Transfer, why error) {
-	b := &l.peer.backlog
-	if t.err == nil {
-		if t.refusals == nil {
-			t.refusals = make(map[*link]error)
-		}
-		t.refusals[l.link], b.refused[t] = why, struct{}{}
-	}
-	l.peer.wakeLanes()
-}
-
-// failRefused fails the transfers that every working link has refused.
-func (p *Peer) failRefused() {
-	for t := range p.backlog.refused {
-		willing := func(l *lane) bool { return l.works() && t.refusals[l.link] == nil }
-		if best := p.bestLane(); best != nil && t.queued > 0 && !slices.ContainsFunc(p.lanes, willing) {
-			t.fail(t.refusals[best.link])
-		}
-	}
 }

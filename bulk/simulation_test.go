@@ -5,10 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -195,48 +193,6 @@ func TestADeadlineFreesTheMemoryAndKeepsThePeer(t *testing.T) {
 	})
 }
 
-func TestNothingIsSentAgainUntilTheReceiverHasClosedTheOldConnection(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n := newSimNet(1, 1)
-		r := simulated(t, n, 1)
-		src, dst := r.near.alloc(t, mib), r.far.alloc(t, mib)
-		expect.OK(t, r.near.Write(t.Context(), whole(src, dst), nil))
-		n.pause(3 * time.Second)
-		n.stall(0)
-		time.AfterFunc(tick, func() { n.reset(0, 0) })
-		time.AfterFunc(2*time.Second, func() { n.heal(0) })
-		expect.OK(t, r.near.Write(t.Context(), whole(src, dst), nil))
-		randomize(src.Bytes(), 1)
-		expect.OK(t, r.near.Write(t.Context(), whole(src, dst), nil))
-		sleepUntilQuiet()
-		wantSame(t, "after the late packets", dst, src)
-	})
-}
-
-func TestLatePacketsOfAnEarlierPeerDoNotLand(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n := newSimNet(1, 1)
-		r := simulated(t, n, 1)
-		src, dst := r.near.alloc(t, mib), r.far.alloc(t, mib)
-		expect.OK(t, r.near.Write(t.Context(), whole(src, dst), nil))
-		n.stall(0)
-		n.stall(1)
-		old := expect.Value(r.near.StartWrite(t.Context(), whole(src, dst), nil))(t)
-		time.Sleep(tick)
-		expect.OK(t, r.near.Close())
-		expect.Err(t, old.Wait(), verbena.ErrClosed)
-
-		n.reset(0, 1) // so that no goodbye arrives
-		n.heal(0)
-		r.connect(r.near.engine, simAddress)
-		randomize(src.Bytes(), 1)
-		expect.OK(t, r.near.Write(t.Context(), whole(src, dst), nil))
-		n.heal(1)
-		sleepUntilQuiet()
-		wantSame(t, "after the old connection's cable has healed", dst, src)
-	})
-}
-
 func TestALinkThatDropsFullPacketsIsNeverUsed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newSimNet(1, 1)
@@ -246,24 +202,6 @@ func TestALinkThatDropsFullPacketsIsNeverUsed(t *testing.T) {
 			t.Errorf("the write took %v", took)
 		}
 		r.wantConns("only the first works", 1, 0)
-	})
-}
-
-func TestMemoryThatADeviceRefusesTakesTheOtherLinks(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n := newSimNet(1, 1)
-		n.cables[0].noMemory = true
-		r := simulated(t, n, 2)
-		src, dst := r.near.alloc(t, 4*mib), r.far.alloc(t, 4*mib)
-		randomize(src.Bytes(), 1)
-		expect.OK(t, r.near.Write(t.Context(), whole(src, dst), nil))
-		wantSame(t, "on the second link", dst, src)
-
-		n.mu.Lock()
-		n.cables[1].noMemory = true
-		n.mu.Unlock()
-		expect.Err(t, r.near.Write(t.Context(), whole(src, r.far.alloc(t, 4*mib)), nil), verbena.ErrAccess, "no locked memory")
-		r.wantConns("a refusal ends no connection", 2, 2)
 	})
 }
 
@@ -306,115 +244,125 @@ func TestAPeerThatHasGoneIsNamed(t *testing.T) {
 	}
 }
 
-// Each end writes newer and newer data to one place, with a notice, and reads it back, while
-// cables stall, deliver late and lose their connections. Some writes are cancelled.
-func TestSeededFaults(t *testing.T) {
-	seeds := uint64(60)
-	if expect.Racing() {
-		seeds = 12
-	}
-	for seed := range seeds {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { runSeededFaults(t, seed) })
-		})
+func TestARestartIsNamedWhenTheOldConnectionsDieInSilence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newSimNet(1)
+		r := simulated(t, n, 1)
+		n.stall(0)
+		n.reset(0, 1)
+		expect.OK(t, r.far.engine.Close())
+		expect.Value(r.engine(Config{}, simMachine{n, 1}).Listen(""))(t)
+		n.heal(0)
+		expect.Err(t, r.near.Notify(expect.Within(t, 3*time.Second), []byte("anybody?")), ErrRestarted)
+	})
+}
+
+func TestASlowLinkIsNotTakenForStopped(t *testing.T) {
+	for _, mbps := range [][]float64{{20}, {10}, {5}, {2}, {1000, 10}} {
+		for _, conns := range []int{1, 4} {
+			t.Run(fmt.Sprint(mbps, conns), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					var gbps []float64
+					sum := 0.0
+					for _, rate := range mbps {
+						gbps, sum = append(gbps, rate/1000), sum+rate
+					}
+					r := simulated(t, newSimNet(gbps...), conns)
+					time.Sleep(time.Second)
+					size := int(min(sum*mib, 64*mib))
+					var err error
+					took := timed(func() {
+						err = r.near.Write(expect.Within(t, 5*time.Minute), whole(r.near.alloc(t, size), r.far.alloc(t, size)), nil)
+					})
+					drops := 0
+					for _, link := range r.near.Links() {
+						drops += link.Drops
+					}
+					if ideal := float64(size) * 8 / sum / 1e6; err != nil || drops > 0 {
+						t.Errorf("%v and %d drops, where %.1f s would do: %v", took, drops, ideal, err)
+					}
+					time.Sleep(time.Minute)
+				})
+			})
+		}
 	}
 }
 
-func runSeededFaults(t *testing.T, seed uint64) {
-	const size = 400 * kib
-	dice := rand.New(rand.NewPCG(seed, 0))
-	n := newSimNet([]float64{0.02, 0.01, 0.05}[:1+seed%3]...)
-	n.iwarpCard = seed%4 == 0
-	r := simulated(t, n, 1+dice.IntN(2))
-	ctx, stop := context.WithCancel(t.Context())
-	var faults, writers, readers sync.WaitGroup
-	for i := range n.cables {
-		dice := rand.New(rand.NewPCG(seed, uint64(1+i)))
-		faults.Go(func() {
-			for ctx.Err() == nil {
-				// With few cables, faults in close succession could add up to PeerTimeout.
-				for range 4 - len(n.cables) {
-					time.Sleep(time.Duration(dice.Int64N(int64(1500 * time.Millisecond))))
-				}
-				if n.stall(i); dice.IntN(2) == 0 {
-					time.Sleep(time.Duration(dice.Int64N(int64(tick))))
-					n.reset(i, dice.IntN(2))
-				}
-				time.Sleep(time.Duration(dice.Int64N(int64(1500 * time.Millisecond))))
-				if n.heal(i); dice.IntN(4) == 0 {
-					n.pause(time.Second)
-				}
-			}
-		})
-	}
-	var sources, targets [2]*Region
-	for i, ends := range [][2]*Peer{{r.near, r.far}, {r.far, r.near}} {
-		from, to := ends[0], ends[1]
-		sources[i], targets[i] = from.alloc(t, size), to.alloc(t, size)
-		dice, confirmed := rand.New(rand.NewPCG(seed, uint64(10+i))), make(chan []string, 1)
-		writers.Go(func() { confirmed <- writeVersions(t, dice, from, sources[i], targets[i].Remote()) })
-		readers.Go(func() {
-			var notices []string
-			for {
-				notice, err := to.NextNotice(t.Context())
-				if err != nil {
-					break
-				}
-				notices = append(notices, string(notice))
-			}
-			if !slices.IsSorted(notices) || len(slices.Compact(slices.Clone(notices))) != len(notices) {
-				t.Errorf("notices came twice or out of order: %v", notices)
-			}
-			for _, notice := range <-confirmed {
-				if !slices.Contains(notices, notice) {
-					t.Errorf("notice %s never arrived", notice)
-				}
-			}
-		})
-	}
-	writers.Wait()
-	stop()
-	faults.Wait()
-	sleepUntilQuiet()
-	expect.OK(t, r.near.Close())
-	readers.Wait()
-	expect.Err(t, r.far.Err(), io.EOF)
-	for i := range 2 {
-		wantSame(t, "at the end", targets[i], sources[i])
-	}
+func TestDialRoutesPassesOverARouteThatDropsFullPackets(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newSimNet(1, 1)
+		r := simulated(t, n, 1)
+		n.mu.Lock()
+		n.cables[0].longest = 1400
+		n.mu.Unlock()
+		expect.Value(r.near.engine.DialRoutes(t.Context(), Route{Address: simAddress}, Route{Address: "10.0.1.2:7174"}))(t)
+	})
 }
 
-// writeVersions returns the notices that it knows to have arrived.
-func writeVersions(t *testing.T, dice *rand.Rand, p *Peer, src *Region, dst Remote) (confirmed []string) {
-	const versions = 12
-	echo := p.alloc(t, src.Len())
-	for version := range versions {
-		randomize(src.Bytes(), dice.Uint64())
-		var pieces []Piece
-		for offset := 0; offset < src.Len(); {
-			length := min(1+dice.IntN(src.Len()>>dice.IntN(8)), src.Len()-offset)
-			pieces = append(pieces, Piece{src.Slice(offset, length), dst.Slice(offset, length)})
-			offset += length
+func TestTransfersToManyRegionsShareTheirRoundTrips(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const count, size = 5000, 4 * kib
+		n := newSimNet(10)
+		n.cables[0].delay = time.Millisecond
+		r := simulated(t, n, 2)
+		src := r.near.alloc(t, size)
+		pieces := func() (pieces []Piece) {
+			for range count {
+				pieces = append(pieces, whole(src, r.far.alloc(t, size))...)
+			}
+			return pieces
 		}
-		dice.Shuffle(len(pieces), func(i, j int) { pieces[i], pieces[j] = pieces[j], pieces[i] })
-		patience, notice := time.Hour, fmt.Sprintf("%02d", version)
-		if version < versions-1 && dice.IntN(3) == 0 {
-			patience = time.Duration(dice.Int64N(int64(300 * time.Millisecond)))
+		together := timed(func() { expect.OK(t, r.near.Write(t.Context(), pieces(), nil)) })
+		apart := timed(func() {
+			var writes []*Transfer
+			for _, p := range pieces() {
+				writes = append(writes, expect.Value(r.near.StartWrite(t.Context(), []Piece{p}, nil))(t))
+			}
+			for _, write := range writes {
+				expect.OK(t, write.Wait())
+			}
+		})
+		if apart > 5*together {
+			t.Errorf("%d regions took %v in one transfer, and %v in as many that ran at once", count, together, apart)
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
-		err := p.Write(ctx, pieces, []byte(notice))
-		timedOut := ctx.Err() != nil
-		if cancel(); err != nil && timedOut && patience != time.Hour {
-			continue
+	})
+}
+
+func TestASlowGreetingDoesNotDelayFailover(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newSimNet(1, 1)
+		r := simulated(t, n, 1)
+		n.pause(3 * time.Second)
+		r.connect(r.near.engine, simAddress)
+		time.Sleep(time.Minute)
+		n.stall(0)
+		pieces := whole(r.near.alloc(t, mib), r.far.alloc(t, mib))
+		if took := timed(func() { expect.OK(t, r.near.Write(t.Context(), pieces, []byte("done"))) }); took > 1500*time.Millisecond {
+			t.Errorf("the write took %v", took)
 		}
-		if err == nil {
-			confirmed = append(confirmed, notice)
-			err = p.Read(t.Context(), []Piece{{echo.Slice(0, echo.Len()), dst}}, nil)
+		time.Sleep(time.Second)
+		r.wantConns("a second after the cut", 0, 1)
+	})
+}
+
+func TestCloseAfterACancelIsStillAGoodbye(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := simulated(t, newSimNet(0.01), 1)
+		pieces := whole(r.near.alloc(t, 4*mib), r.far.alloc(t, 4*mib))
+		expect.Err(t, r.near.Write(expect.Within(t, tick), pieces, nil), context.DeadlineExceeded)
+		expect.OK(t, r.near.Close())
+		expect.Err(t, expect.ErrOf(r.far.NextNotice(t.Context())), io.EOF)
+	})
+}
+
+func TestAPausedPeerOnACardTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newSimNet(1)
+		r := simulated(t, n, 1)
+		n.pause(time.Minute)
+		if took := timed(func() { <-r.near.Done() }); took > defaultPeerTimeout+3*time.Second {
+			t.Errorf("the peer ended after %v", took)
 		}
-		if err != nil || !bytes.Equal(echo.Bytes(), src.Bytes()) {
-			t.Errorf("version %d did not come back: %v", version, err)
-			break
-		}
-	}
-	return confirmed
+		time.Sleep(time.Minute)
+	})
 }

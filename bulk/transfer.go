@@ -202,6 +202,9 @@ func (t *Transfer) fail(cause error) {
 	p := t.peer
 	p.backlog.bytes -= t.queued
 	t.pieces, t.queued, t.failedAt = nil, 0, p.liveness.ticks
+	if t.isWrite() {
+		p.fences.failedWrites++
+	}
 	t.finishIfDone()
 	p.wakeLanes() // which may be waiting for its keys
 }
@@ -209,6 +212,10 @@ func (t *Transfer) fail(cause error) {
 func (t *Transfer) finishIfDone() {
 	if t.onLane > 0 || t.err == nil && (t.left > 0 || t.notice != nil) || isClosed(t.done) {
 		return
+	}
+	if t.isWrite() && t.err != nil {
+		t.peer.fences.failedWrites--
+		t.peer.wakeLanes()
 	}
 	t.stopWatch()
 	t.releaseRegions()

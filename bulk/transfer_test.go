@@ -174,7 +174,6 @@ func TestAClosedListenerServesItsPeersLinksAndThenFreesItsPort(t *testing.T) {
 
 func TestOtherProgramsAreRefusedClearly(t *testing.T) {
 	r := onLoopback(t, Config{})
-	plain := verbena.Config{Provider: verbena.ProviderSoft, NoRoCE: true}
 	expect.ErrText(t, expect.ErrOf(plain.Dial(t.Context(), r.listener.Addr().String())), "not a bulk engine")
 	ln := expect.Value(plain.Listen("127.0.0.1:0"))(t)
 	defer ln.Close()

@@ -3,7 +3,7 @@ package bulk
 import "time"
 
 const (
-	minWindow, initialWindow, maxWindow = 64 << 10, 512 << 10, maxChunks * maxChunk
+	minWindow, initialWindow, maxWindow = 64 << 10, 128 << 10, maxChunks * maxChunk
 	// queueTarget is how long a chunk may wait behind others. It keeps a link busy while this end
 	// waits for a core, and is about what a slow link can add to the end of a transfer.
 	queueTarget = 4 * time.Millisecond
@@ -16,7 +16,6 @@ type window struct {
 	capacity  float64 // that many bytes, which the size follows within its limits
 	inFlight  int
 	delivered int64
-	opened    time.Time
 	roundTrip time.Duration // the least seen; zero until the first pong
 }
 
@@ -26,14 +25,11 @@ type sample struct {
 	delivered int64
 }
 
-func newWindow(now time.Time) window { return window{capacity: initialWindow, opened: now} }
-
 func (w *window) size() int { return int(min(max(w.capacity, minWindow), maxWindow)) }
 
-// greeted takes the first round trip from the pong for the ping that opens a lane.
-func (w *window) greeted(now time.Time) {
-	if w.roundTrip == 0 {
-		w.roundTrip = max(now.Sub(w.opened), 1)
+func (w *window) measured(roundTrip time.Duration) {
+	if w.roundTrip == 0 || roundTrip < w.roundTrip {
+		w.roundTrip = max(roundTrip, 1)
 	}
 }
 
@@ -46,7 +42,7 @@ func (w *window) arrived(now time.Time, length int, s sample) {
 	w.inFlight -= length
 	w.delivered += int64(length)
 	took := max(now.Sub(s.at), time.Microsecond)
-	w.roundTrip = min(w.roundTrip, took)
+	w.measured(took)
 	allowed := 2*w.roundTrip + queueTarget
 	fitting := float64(w.delivered-s.delivered) * float64(allowed) / float64(took)
 	// A chunk that was quick never shrinks the window: there may have been little to send.

@@ -8,4 +8,12 @@ const cThreads = 16
 // AddProcsForCThreads is for a library that a C program calls. A thread keeps its Go processor
 // between calls, until the runtime's monitor takes it back. With too few, threads that poll
 // empty queues make the one that has work wait for that, however often they yield the CPU.
-func AddProcsForCThreads() { runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + cThreads) }
+func AddProcsForCThreads() {
+	addedProcs = cThreads
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + cThreads)
+}
+
+var addedProcs int
+
+// Cores returns how many the process may keep busy. GOMAXPROCS knows of a container's quota.
+func Cores() int { return min(runtime.GOMAXPROCS(0)-addedProcs, runtime.NumCPU()) }

@@ -183,6 +183,7 @@ func (r *requester) handleRNR(now mono.Time, delay time.Duration) {
 func (r *requester) expire(now mono.Time) {
 	if r.qp.cfg.Unreliable {
 		r.returnCredits(0)
+		r.resumeUnreliable(1)
 		return
 	}
 	rec := &r.recovery

@@ -25,6 +25,8 @@ func (r *requester) fillUnreliable(now mono.Time, out *wire.Batch, flow *wire.Fl
 			return stopIdle
 		case used >= quantum:
 			return stopQuantum
+		case r.recovery.timeouts > 0 && r.credits*r.creditCost() >= path.window/8:
+			return stopIdle // its peer may be gone, and others need the path's window
 		case windowed && path.inFlight >= pathLimit:
 			return stopPathFull
 		}
@@ -70,6 +72,13 @@ func (r *requester) receiveCredit(now mono.Time, ack *wire.Packet) {
 		if r.returnCredits(later); later > 0 {
 			r.setDeadline(now, creditTimeout)
 		}
+		r.resumeUnreliable(0)
+	}
+}
+
+func (r *requester) resumeUnreliable(timeouts int) {
+	if r.recovery.timeouts = timeouts; r.queue.Len() > 0 {
+		r.qp.sched.wakeRequester(r.qp)
 	}
 }
 

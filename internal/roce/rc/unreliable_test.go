@@ -70,7 +70,9 @@ func TestUnreliableBurstWaitsForAVerbenaPeer(t *testing.T) {
 	s.ack(25, wire.Acked)
 	wantSent("a duplicate, or an ACK of what was never sent", 0, 0)
 	s.waitForOutput()
-	wantSent("after silence it goes on, and resends nothing", window+3, window)
+	wantSent("after silence it goes on with an eighth, and resends nothing", window+3, 1)
+	s.ack(window+3, wire.Acked)
+	wantSent("the peer is back", window+4, window)
 	s.wait(2 * timeout)
 	s.wantStatuses("a silent peer fails nothing", s.Sends, work.Success)
 }

@@ -10,11 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"github.com/verbena-rdma/verbena/internal/mono"
+	"github.com/verbena-rdma/verbena/internal/progress"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/soft/shard"
@@ -70,7 +70,7 @@ func NewTable(network udp.Network, clock mono.Clock) *Table {
 	return &Table{
 		Network: network, Clock: clock, ports: make(map[portKey]*port),
 		OnMessage: func(via Route, _ *wire.Message, _ bool) { via.CountDropped(false) },
-		cores:     min(runtime.GOMAXPROCS(0), runtime.NumCPU(), maxCores),
+		cores:     min(progress.Cores(), maxCores),
 		numbers:   numbers{cores: make(map[uint32]int), ports: make(map[int]*processPort)},
 	}
 }

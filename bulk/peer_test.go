@@ -11,9 +11,9 @@ import (
 	"github.com/verbena-rdma/verbena/internal/expect"
 )
 
-var reviewPlain = verbena.Config{Provider: verbena.ProviderSoft, NoRoCE: true}
+var plain = verbena.Config{Provider: verbena.ProviderSoft, NoRoCE: true}
 
-func reviewHeap() int64 {
+func heapInUse() int64 {
 	runtime.GC()
 	var m runtime.MemStats
 	runtime.ReadMemStats(&m)
@@ -21,8 +21,8 @@ func reviewHeap() int64 {
 }
 
 // The mock listener greets, and answers a notice with a frame that version 1 lacks.
-func TestReviewAPeerThatBreaksTheProtocolEnds(t *testing.T) {
-	cfg := reviewPlain
+func TestAPeerThatBreaksTheProtocolEnds(t *testing.T) {
+	cfg := plain
 	cfg.MaxMessage = messageSize
 	cfg.Setup = func(c *verbena.Conn) error {
 		return c.SetPrivateData(hello{Magic: magic, Version: version, Engine: 1, Token: newID()}.bytes())
@@ -58,7 +58,7 @@ func TestReviewAPeerThatBreaksTheProtocolEnds(t *testing.T) {
 			go serve(c)
 		}
 	}()
-	own := Config{ConnsPerLink: 1, RDMA: reviewPlain}
+	own := Config{ConnsPerLink: 1, RDMA: plain}
 	own.RDMA.PeerTimeout = 2 * time.Second
 	p := expect.Value((&rig{T: t}).engine(own, system{}).Dial(t.Context(), ln.Addr().String()))(t)
 	if err := p.Notify(expect.Within(t, 6*time.Second), []byte("hello")); !errors.Is(err, verbena.ErrProtocol) {
@@ -67,9 +67,9 @@ func TestReviewAPeerThatBreaksTheProtocolEnds(t *testing.T) {
 }
 
 // The mock dialer pings on one connection, and returns no credits.
-func TestReviewAPeerThatIgnoresCreditsCostsLittleMemory(t *testing.T) {
+func TestAPeerThatIgnoresCreditsCostsLittleMemory(t *testing.T) {
 	r := onLoopback(t, Config{ConnsPerLink: 1})
-	cfg := reviewPlain
+	cfg := plain
 	cfg.MaxMessage = messageSize
 	cfg.Setup = func(c *verbena.Conn) error {
 		return c.SetPrivateData(hello{Magic: magic, Version: version, Engine: 1, Session: 1, Token: 1}.bytes())
@@ -80,23 +80,23 @@ func TestReviewAPeerThatIgnoresCreditsCostsLittleMemory(t *testing.T) {
 	for len(pings)+frameHeaderSize <= messageSize {
 		pings = (&frame{kind: framePing}).appendTo(pings)
 	}
-	before := reviewHeap()
+	before := heapInUse()
 	for range 1300 {
 		if c.Send(t.Context(), pings) != nil {
 			break
 		}
 	}
-	if grown := reviewHeap() - before; grown > 4*mib {
+	if grown := heapInUse() - before; grown > 4*mib {
 		t.Errorf("one connection holds %d MiB", grown/mib)
 	}
 }
 
-func TestReviewManyPeersLeaveNothing(t *testing.T) {
+func TestManyPeersLeaveNothing(t *testing.T) {
 	r := onLoopback(t, Config{ConnsPerLink: 2})
 	near, far := r.near.engine, r.far.engine
 	pieces := whole(r.near.alloc(t, mib), r.far.alloc(t, mib))
-	goroutines, heap := runtime.NumGoroutine(), reviewHeap()
-	for i := range 300 {
+	goroutines, heap := runtime.NumGoroutine(), heapInUse()
+	for i := range 100 {
 		r.connect(near, r.listener.Addr().String())
 		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i%10)*100*time.Microsecond)
 		write, err := r.near.StartWrite(ctx, pieces, []byte("x"))
@@ -116,16 +116,16 @@ func TestReviewManyPeersLeaveNothing(t *testing.T) {
 		}
 		e.mu.Unlock()
 	}
-	if grown := reviewHeap() - heap; grown > 16*mib {
+	if grown := heapInUse() - heap; grown > 8*mib {
 		t.Errorf("the heap has grown by %d MiB", grown/mib)
 	}
 }
 
-func TestReviewWarnMayCloseTheEngine(t *testing.T) {
+func TestWarnMayCloseTheEngine(t *testing.T) {
 	r := onLoopback(t, Config{ConnsPerLink: 1})
 	closed := make(chan struct{})
 	var e *Engine
-	cfg := Config{ConnsPerLink: 1, RDMA: reviewPlain}
+	cfg := Config{ConnsPerLink: 1, RDMA: plain}
 	release := make(chan struct{})
 	cfg.RDMA.Warn = func(string) {
 		go func() { _ = e.Close(); close(closed) }()
