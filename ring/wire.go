@@ -9,7 +9,7 @@ import (
 	"github.com/verbena-rdma/verbena"
 )
 
-// The protocol, which docs/ring.md describes. Numbers are big-endian.
+// The protocol, which PROTOCOL.md describes. Numbers are big-endian.
 const (
 	magic   = "ring"
 	version = 1

@@ -4,7 +4,7 @@
 //
 // It speaks version 1 of the rsockets protocol, so the peer may also be a C
 // program that uses librdmacm's rsockets. Like TCP, it has no authentication or
-// encryption of its own. It needs immediate data, which iWARP devices lack.
+// encryption of its own.
 //
 // # Endings
 //
