@@ -7,7 +7,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/soft/iwarptcp"
 )
 
-// Released versions depend on these bytes (docs/iwarp.md), so never change them.
+// Released versions depend on these bytes (internal/iwarp/PROTOCOL.md), so never change them.
 func TestOfferVersion1(t *testing.T) {
 	const reason, data = 25, "\x1c\x06" + "0123456789abcdef" // the port and the token
 	offer := iwarptcp.Offer{Port: 7174, Token: [16]byte([]byte("0123456789abcdef"))}

@@ -20,7 +20,7 @@ import (
 )
 
 // A script plays one end of a recorded conversation from a plain socket, and checks the
-// other end's datagrams. It knows docs/wire.md, and nothing of package wire.
+// other end's datagrams. It knows internal/roce/PROTOCOL.md, and nothing of package wire.
 type script struct {
 	t       *testing.T
 	role    string

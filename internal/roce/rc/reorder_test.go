@@ -13,7 +13,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 )
 
-// The bounds that docs/wire.md states.
+// The bounds that internal/roce/PROTOCOL.md states.
 const (
 	holdTime            = time.Millisecond
 	held, heldPerSocket = 8, 256

@@ -49,7 +49,7 @@ func TestFitMTU(t *testing.T) {
 	}
 }
 
-// These are the examples of docs/wire.md, worked out with zlib.
+// These are the examples of internal/roce/PROTOCOL.md, worked out with zlib.
 func TestTheDirectFormsICRC(t *testing.T) {
 	const ack = "\x11\x40\xff\xff\x00\x00\x00\x11\x00\x00\x00\x01\x1f\x00\x00\x01"
 	for addr, icrc := range map[netip.AddrPort]string{here4: "\x99\x18\x0b\x51", here6: "\x49\x87\xd0\xaf"} {

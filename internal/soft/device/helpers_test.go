@@ -253,5 +253,5 @@ func exchange(a, b *program, qa, qb *QP) {
 	b.device.Ports.FlushAcks()
 }
 
-// processPort returns the UDP port that a queue pair number names. See docs/wire.md.
+// processPort returns the UDP port that a queue pair number names. See internal/roce/PROTOCOL.md.
 func processPort(number uint32) uint16 { return 0xf000 | uint16(number>>12&0xff) }

@@ -18,7 +18,7 @@ import (
 )
 
 // Without a handshake, only a greeting to the port that a queue pair number names tells
-// a Verbena process from a card. See docs/wire.md.
+// a Verbena process from a card. See internal/roce/PROTOCOL.md.
 const (
 	// A card's machine mostly refuses a greeting at once. Only a firewall takes this long.
 	greetings, greetingWait = 10, 50 * time.Millisecond

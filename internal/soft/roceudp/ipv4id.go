@@ -26,7 +26,7 @@ type senderKey struct {
 	qp   uint32
 }
 
-// An idChecker is a socket's part in checking IPv4 IDs: see docs/wire.md.
+// An idChecker is a socket's part in checking IPv4 IDs: see internal/roce/PROTOCOL.md.
 type idChecker struct {
 	latest uint16
 	// packets counts by a hash of the sender's address. A collision only widens what is doubted.

@@ -1,6 +1,6 @@
 // Package byhand is the exchange over TCP that connects queue pairs where the
 // connection manager cannot, as on InfiniBand ports without an IP address.
-// docs/wire.md has the format.
+// PROTOCOL.md has the format.
 //
 // The dialer sends a Request. The listener answers with a Reply, a Reject or a
 // Mismatch, and the dialer confirms a Reply with Ready. Closing the TCP
