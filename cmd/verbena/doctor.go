@@ -51,6 +51,7 @@ hardware addresses, LD_LIBRARY_PATH and those variables, and no keys or password
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print the findings as JSON")
+	ignored := addIgnoreFlag(cmd)
 	var root, save string
 	cmd.Flags().Var((*pathFlag)(&root), "root", "examine the files below `DIR`, or an archive from --save, and not this machine")
 	cmd.Flags().Var((*pathFlag)(&save), "save", "write what was read to `FILE`, a .tar.gz")
@@ -68,7 +69,7 @@ hardware addresses, LD_LIBRARY_PATH and those variables, and no keys or password
 				defer fmt.Fprintf(cmd.OutOrStdout(), "saved as %s\n", termtext.Escape(save))
 			}
 		}
-		return printFindings(cmd.OutOrStdout(), diagnosis.Findings, *asJSON)
+		return printFindings(cmd.OutOrStdout(), ignored.apply(diagnosis.Findings), *asJSON)
 	}
 	cmd.AddCommand(newDoctorPeerCommand(), newDoctorJobCommand(), newDoctorEnvCommand(), newDoctorClusterCommand())
 	return cmd
@@ -190,6 +191,7 @@ It runs 'kubectl get' for nodes and for pods, with your kubeconfig, and changes 
 	timeout := seconds(2 * time.Minute)
 	flags := cmd.Flags()
 	asJSON := flags.Bool("json", false, "print the findings as JSON")
+	ignored := addIgnoreFlag(cmd)
 	flags.StringVar(&cluster.Context, "context", "", "use the kubeconfig's context `NAME`")
 	flags.StringVarP(&cluster.Namespace, "namespace", "n", "", "check only the pods in `NAMESPACE`")
 	flags.Var(&timeout, "timeout", "give up on a list after this long")
@@ -202,7 +204,7 @@ It runs 'kubectl get' for nodes and for pods, with your kubeconfig, and changes 
 		if err != nil {
 			return err
 		}
-		return printFindings(cmd.OutOrStdout(), findings, *asJSON)
+		return printFindings(cmd.OutOrStdout(), ignored.apply(findings), *asJSON)
 	}
 	return cmd
 }
@@ -214,7 +216,7 @@ func newDoctorJobCommand() *cobra.Command {
 		Long: `Find what keeps a job on a GPU cluster off RDMA, and say in which file and line.
 
 It reads NCCL logs of any version and launcher, Kubernetes manifests and node lists
-in YAML or JSON, and sbatch scripts, which it never runs. A file is known by what is
+in YAML or JSON, and job scripts, which it never runs. A file is known by what is
 in it, and - is standard input. All the files are taken as one job, so give the logs
 of all its ranks together. NCCL logs enough only with NCCL_DEBUG=INFO.
 
@@ -222,11 +224,13 @@ FAIL means that a job that spans nodes dies or does not use RDMA, even if it fin
 over TCP. The exit status is then 1, as it is for a file that cannot be checked.`,
 		Example: `  verbena doctor job train.sbatch
   verbena doctor job slurm-4711.out
+  verbena doctor job job.yaml --ignore rdma-not-requested
   verbena doctor job logs/rank*.log --json
   kubectl logs -l job-name=train --prefix --tail=-1 | verbena doctor job -
   helm template ./chart | verbena doctor job -`,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print the findings as JSON")
+	ignored := addIgnoreFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {
 		if len(files) == 0 || slices.Contains(files, "") {
@@ -237,7 +241,7 @@ over TCP. The exit status is then 1, as it is for a file that cannot be checked.
 		if err != nil {
 			return err
 		}
-		return printFindings(cmd.OutOrStdout(), findings, *asJSON)
+		return printFindings(cmd.OutOrStdout(), ignored.apply(findings), *asJSON)
 	}
 	return cmd
 }

@@ -46,3 +46,24 @@ func TestFindingsAsJSON(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestIgnoredFindingsAreOnlyInfo(t *testing.T) {
+	const onTCP = "a:1:2 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/Socket/0\n"
+	for _, c := range []struct{ log, flags, want string }{
+		{onTCP, "", "verdict: fail"},
+		{onTCP, "--ignore memlock", "verdict: fail"},
+		{onTCP, "--ignore acs,socket-fallback --ignore memlock", "INFO     socket-fallback"},
+		{onTCP + "RuntimeError: NCCL Error 2: unhandled system error\n", "--ignore socket-fallback", "verdict: fail (1 fail"},
+		{onTCP, "--ignore socket", `no finding has the code "socket"`},
+	} {
+		var out strings.Builder
+		cmd := newDoctorJobCommand()
+		cmd.SetArgs(append(strings.Fields(c.flags), "-"))
+		cmd.SetIn(strings.NewReader(c.log))
+		cmd.SetOut(&out)
+		cmd.SetErr(&out)
+		if err := cmd.Execute(); !strings.Contains(out.String(), c.want) || (err == nil) != strings.HasPrefix(c.want, "INFO") {
+			t.Errorf("%s: got error %v and\n%s", c.flags, err, &out)
+		}
+	}
+}

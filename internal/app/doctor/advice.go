@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -35,11 +36,7 @@ func (d *Diagnosis) Advise() ([]Advice, error) {
 	if len(ports) == 0 {
 		return nil, errors.New("this machine has no RDMA port that NCCL could use; 'verbena doctor' says why")
 	}
-	var names []string
-	for _, p := range ports {
-		names = append(names, p.String())
-	}
-	list := strings.Join(names, ",")
+	list := strings.Join(portList(ports), ",")
 	return e.unsetHarmful(slices.Concat(
 		[]Advice{{Name: ncclenv.HCA, Value: "=" + list, Why: why}},
 		e.adviseInterface(), adviseGID(ports), advisePKey(ports), e.adviseClass(ports),
@@ -70,10 +67,10 @@ func (e *exam) fabricPorts() (fabric []port, why string) {
 		withheld := e.Verbs.Nodes[p.adapter.Name].File == host.Absent
 		return p.forNCCL() && p.Protocol != host.ProtocolIWARP && (addressed || !p.isRoCE() || !p.GIDsRead) && !withheld && word(p.adapter.Name, "") != ""
 	})
-	speed := func(ports []port) float64 { return float64(len(ports)) * (ports[0].Gbps + 1) }
+	speed := func(ports []port) float64 { return float64(len(ports)) * (ports[0].usualGbps + 1) }
 	for _, p := range usable {
 		like := slices.DeleteFunc(slices.Clone(usable), func(other port) bool {
-			return other.LinkLayer != p.LinkLayer || other.Gbps != p.Gbps || other.onCard() != p.onCard()
+			return other.LinkLayer != p.LinkLayer || other.usualGbps != p.usualGbps || other.onCard() != p.onCard()
 		})
 		switch {
 		case fabric == nil, p.onCard() && !fabric[0].onCard():
@@ -86,14 +83,15 @@ func (e *exam) fabricPorts() (fabric []port, why string) {
 	if fabric == nil {
 		return nil, ""
 	}
-	why = "The active ports: " + describePort(fabric[0]) + " The = makes the names exact."
-	if others := e.portsWhere(func(p port) bool { return p.active() && !slices.ContainsFunc(fabric, p.is) }); len(others) > 0 {
+	why = "The active ports: " + describePort(slices.MaxFunc(fabric, func(a, b port) int { return cmp.Compare(a.Gbps, b.Gbps) })) + " The = makes the names exact."
+	if slow := slices.DeleteFunc(slices.Clone(fabric), func(p port) bool { return p.Gbps == p.usualGbps }); len(slow) > 0 {
+		why += " Slower than the others, but kept so that all nodes have the same rails: " + portNames(slow) + ". See 'verbena doctor'."
+	}
+	if others := e.portsWhere(func(p port) bool { return p.active() && !slices.Contains(portList(fabric), p.String()) }); len(others) > 0 {
 		why += " Left out, as slower, of another kind or unusable: " + portNames(others) + "."
 	}
 	return fabric, why
 }
-
-func (p port) is(other port) bool { return p.adapter == other.adapter && p.Number == other.Number }
 
 func (e *exam) adviseInterface() []Advice {
 	name := e.Routing.Default

@@ -20,6 +20,8 @@ func TestAdvice(t *testing.T) {
 		"lossless":                       basics + "?NCCL_IB_GID_INDEX=3 NCCL_IB_TC=106 UCX_IB_TRAFFIC_CLASS=106 UCX_NET_DEVICES=mlx5_0:1",
 		"RDMA switched off":              basics + "?NCCL_IB_GID_INDEX=3 UCX_NET_DEVICES=mlx5_0:1 NCCL_IB_DISABLE=",
 		"EFA":                            "NCCL_SOCKET_IFNAME==eno1 FI_PROVIDER=efa NCCL_NET=",
+		"a slow rail":                    "NCCL_IB_HCA==mlx5_0:1,mlx5_1:1,mlx5_2:1,mlx5_3:1 UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1,mlx5_2:1,mlx5_3:1",
+		"a slower board for storage":     "NCCL_IB_HCA==mlx5_0:1,mlx5_1:1,mlx5_3:1 UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1,mlx5_3:1",
 		"Calico pod":                     "",
 		"bare":                           "",
 	} {
@@ -31,6 +33,13 @@ func TestAdvice(t *testing.T) {
 		if strings.Join(got, " ") != want || (err != nil) != (want == "") {
 			t.Errorf("%s: got error %v and %q, want %q", name, err, got, want)
 		}
+	}
+}
+
+func TestAdviceNamesASlowRail(t *testing.T) {
+	advice, err := examine(t, readCases(t).build(t, "a slow rail").files).Advise()
+	if err != nil || !strings.Contains(advice[0].Why, "same rails: mlx5_2:1.") {
+		t.Errorf("got error %v and %+v", err, advice)
 	}
 }
 

@@ -43,6 +43,8 @@ type exam struct {
 type port struct {
 	host.AdapterPort
 	adapter *host.Adapter
+	// usualGbps is its own rate, unless most ports like it are faster.
+	usualGbps float64
 }
 
 func (p port) String() string { return fmt.Sprintf("%s:%d", p.adapter.Name, p.Number) }
@@ -69,9 +71,10 @@ func newExam(survey host.Survey, environment ncclenv.Settings) *exam {
 	}
 	for i, adapter := range e.Adapters {
 		for _, p := range adapter.Ports {
-			e.ports = append(e.ports, port{p, &e.Adapters[i]})
+			e.ports = append(e.ports, port{p, &e.Adapters[i], p.Gbps})
 		}
 	}
+	e.compareRates()
 	return e
 }
 

@@ -15,6 +15,7 @@ import (
 // Counters run from when the driver loaded, so errors are judged against the traffic.
 const (
 	fewestErrors = 100 // plugging a cable in causes some
+	fewestDrops  = 10  // of the link; a restart of the switch causes one
 	// With packets of 4 KiB this is a few times the bit error rate that InfiniBand
 	// and Ethernet allow, 1e-12.
 	damagedShare = 1e-7
@@ -130,7 +131,10 @@ func checkCounters(e *exam) {
 			damaged = tally{} // the port's own repeat the interface's
 			damaged.add("rx_crc_errors", p.Interfaces[0].CRCErrors)
 		}
-		switch {
+		switch drops := p.count("link_downed"); {
+		case drops.total >= fewestDrops:
+			e.report(finding.Warn, code.LinkMarginal, p, fmt.Sprintf("%sthe link has kept dropping: %v. Each drop can end a job with status 12.", since, drops),
+				append(watch, "If so, reseat or replace the cable or its transceivers.")...)
 		case len(p.Counters.Errors) == 0 && damaged.total == 0 && p.Protocol != "":
 			e.report(finding.Unknown, code.LinkMarginal, p, "Its error counters could not be read.").EchoOf = []finding.Cause{
 				{Code: code.GIDEmpty, Subject: p.String()}, // a container is not shown them

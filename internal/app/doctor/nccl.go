@@ -35,13 +35,14 @@ func (p port) forNCCL() bool {
 
 func (p port) isEFA() bool { return p.adapter.Driver == "efa" }
 
-func portNames(ports []port) string {
-	var names []string
+func portList(ports []port) (names []string) {
 	for _, p := range ports {
 		names = append(names, p.String())
 	}
-	return finding.Names(names)
+	return names
 }
+
+func portNames(ports []port) string { return finding.Names(portList(ports)) }
 
 // checkNCCL checks the variables of the doctor's own environment against the machine.
 func checkNCCL(e *exam) {

@@ -117,6 +117,24 @@ func (e *exam) checkDownPort(p port) {
 	}
 }
 
+// compareRates takes ports to be alike if their cards are. A node's cards for storage may
+// have the fabric's chip, but are another board.
+func (e *exam) compareRates() {
+	for i, p := range e.ports {
+		if !p.active() || p.virtual() || p.adapter.Model == "" || p.Gbps == 0 {
+			continue
+		}
+		var rates []float64
+		for _, other := range e.ports {
+			if other.active() && !other.virtual() && other.LinkLayer == p.LinkLayer && other.adapter.Model == p.adapter.Model && other.adapter.Board == p.adapter.Board {
+				rates = append(rates, other.Gbps)
+			}
+		}
+		slices.Sort(rates)
+		e.ports[i].usualGbps = max(p.Gbps, rates[len(rates)/2])
+	}
+}
+
 func checkRates(e *exam) {
 	for _, p := range e.ports {
 		if !p.active() || p.virtual() {
@@ -132,6 +150,12 @@ func checkRates(e *exam) {
 			e.report(finding.Warn, code.LinkSlow, p, fmt.Sprintf("The link runs at %g Gb/s, on one lane of four.", p.Gbps), reseat, links)
 		case recent && width != "" && (speed == "" || speed == "SDR" || speed == "DDR"):
 			e.report(finding.Warn, code.LinkSlow, p, fmt.Sprintf("The link runs at %g Gb/s (%s), and the card can do 40 or more.", p.Gbps, p.Lanes), reseat, links)
+		case p.Gbps < p.usualGbps:
+			if p.LinkLayer == host.LinkEthernet {
+				links = "$ ethtool " + p.iface()
+			}
+			e.report(finding.Warn, code.LinkSlow, p,
+				fmt.Sprintf("The link runs at %g Gb/s, and those of like cards at %g. A job that uses them all waits for the slowest.", p.Gbps, p.usualGbps), reseat, links)
 		}
 	}
 }

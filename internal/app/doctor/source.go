@@ -164,10 +164,7 @@ func (d *Diagnosis) within(ctx context.Context, work func() error) (*Diagnosis, 
 	go func() { done <- work() }()
 	select {
 	case err := <-done:
-		if err != nil {
-			return nil, err
-		}
-		return d, nil
+		return d, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case <-time.After(patience):

@@ -46,6 +46,7 @@ const (
 	SharedMemory    finding.Code = "shm-small"
 	NCCLError       finding.Code = "nccl-error"
 	PeerLost        finding.Code = "peer-lost"
+	RankDied        finding.Code = "rank-died"
 )
 
 // Kubernetes.

@@ -147,7 +147,7 @@ type sample struct {
 }
 
 func readSamples(t testing.TB) (samples []sample) {
-	for _, dir := range []string{"nccl", "k8s", "slurm"} {
+	for _, dir := range []string{"nccl", "k8s", "slurm", "field"} {
 		read := func(name string) string {
 			data, err := os.ReadFile(filepath.Join("testdata/samples", dir, name))
 			if err != nil {
@@ -157,7 +157,7 @@ func readSamples(t testing.TB) (samples []sample) {
 		}
 		for _, row := range slices.Collect(strings.Lines(read("expected.tsv")))[1:] {
 			cells := strings.Split(row, "\t")
-			samples = append(samples, sample{testFile{cells[0], read(cells[0])}, dir == "nccl", cells[1], cells[2]})
+			samples = append(samples, sample{testFile{cells[0], read(cells[0])}, strings.HasSuffix(cells[0], ".log"), cells[1], strings.TrimSpace(cells[2])})
 		}
 	}
 	return samples
@@ -170,7 +170,8 @@ func TestSamples(t *testing.T) {
 			t.Fatal(err)
 		}
 		report := finding.NewReport(found)
-		if string(report.Verdict) != s.verdict || s.code != "-" && string(found[0].Code) != s.code {
+		not, negated := strings.CutPrefix(s.verdict, "not-")
+		if (string(report.Verdict) == not) == negated || s.code != "-" && string(found[0].Code) != s.code {
 			t.Errorf("%s: got %q, want %s %s", s.name, headlines(found), s.verdict, s.code)
 		}
 		for _, f := range found {

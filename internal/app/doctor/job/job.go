@@ -36,8 +36,8 @@ const (
 var (
 	errEmpty       = errors.New("it is empty")
 	errUnknownKind = errors.New("it is not an NCCL log, a Kubernetes manifest or an sbatch script")
-	errNoLog       = fmt.Errorf("%w; if it is a job's output, run the job again with NCCL_DEBUG=INFO, and if it is compressed, pipe it through zcat", errUnknownKind)
-	errUndeclared  = fmt.Errorf("%w; if it is a shell script, start it with #!/bin/bash", errUnknownKind)
+	errNoLog       = fmt.Errorf("%w; if it is a job's output, run the job again with NCCL_DEBUG=INFO; "+
+		"if it is a shell script, start it with #!/bin/bash; and if it is compressed, pipe it through zcat", errUnknownKind)
 )
 
 // A refusal is a file that could be read, but not checked.
@@ -156,22 +156,13 @@ func (e *exam) read(name string, r io.Reader) error {
 	if err != nil && len(bytes.TrimSpace(start)) == 0 {
 		return refusal{name, errEmpty}
 	}
-	start = clean(start)
-	switch kind := kindOf(start); kind {
-	case other:
-		return refusal{name, errUnknownKind}
-	case manifest:
+	switch kind, err := kindOf(clean(start)); {
+	case err != nil:
+		return refusal{name, err}
+	case kind == manifest:
 		return e.readWhole(name, maxManifest, func(text []byte) error { return e.objects.Read(name, text) })
-	case foreignScript:
-		return refusal{name, errors.New("it is a batch script, but not for sh, bash or zsh")}
-	case script, maybeScript:
-		if err := unrendered(start); err != nil {
-			return refusal{name, err}
-		}
+	case kind == script:
 		return e.readWhole(name, maxScript, func(text []byte) error {
-			if kind == maybeScript && !shell.IsPlain(string(text)) {
-				return errUndeclared
-			}
 			found, err := sbatch.Check(name, string(text))
 			if e.found = append(e.found, found...); err != nil {
 				return fmt.Errorf("it cannot be read as a shell script: %w", err)

@@ -56,7 +56,7 @@ var (
 		"Docker":       eachLine(`{"log":"%s\n","stream":"stdout","time":"2026-03-04T09:15:10Z"}`),
 		"progress bar": eachLine("Epoch 1:  3%%|#   | 12/400 [00:03<01:50,  3.5it/s]\r%s"),
 	}
-	quotation = regexp.MustCompile(`"[^"]*"`)
+	quotation = regexp.MustCompile(`"([^"\\]|\\.)*"`)
 )
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -116,7 +116,7 @@ func TestCutLogInventsNothing(t *testing.T) {
 
 func TestCutLastLineOfAGrammar(t *testing.T) {
 	for _, s := range readSamples(t) {
-		if s.isLog || strings.HasSuffix(s.name, ".json") {
+		if s.isLog || strings.HasSuffix(s.name, ".json") || strings.HasSuffix(s.name, ".sh") { // without #!, broken shell is no script
 			continue
 		}
 		want, _ := examineText(t, s.text)
@@ -309,5 +309,16 @@ func TestScriptInAManifestHasAScriptsLimit(t *testing.T) {
 	found, err := examineText(t, "apiVersion: v1\nkind: Pod\nspec: {containers: [{command: [sh, -c, '"+script+"']}]}\n")
 	if got := headlines(found); err != nil || !slices.Equal(got, []string{"unknown not-checked stdin:3"}) {
 		t.Errorf("got error %v and %q", err, got)
+	}
+}
+
+func TestUnknownWarningsAreQuotedUpToALimit(t *testing.T) {
+	var log strings.Builder
+	for i := range 100 {
+		fmt.Fprintf(&log, "a! %c%c is odd\n", 'a'+i/26, 'a'+i%26)
+	}
+	found, err := examineText(t, longHeads(log.String()))
+	if err != nil || finding.NewReport(found).Count(finding.Warn) != 33 || !strings.Contains(found[32].Evidence, "first of 68") {
+		t.Errorf("got error %v and %+v", err, found)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/app/doctor/job/kube"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/job/nccllog"
+	"github.com/verbena-rdma/verbena/internal/app/doctor/job/shell"
 )
 
 type kind int
@@ -17,10 +18,6 @@ const (
 	maybeLog kind = iota
 	manifest
 	script
-	// maybeScript has lines of one, but does not start as one. So may a Makefile or a manual.
-	maybeScript
-	foreignScript
-	other
 )
 
 var (
@@ -30,32 +27,31 @@ var (
 	shellLine   = regexp.MustCompile(`\A\s*#!.*\b(ba|da|k|z)?sh\b`)
 	opening     = regexp.MustCompile(`\A(\s*#.*\n)*\s*#SBATCH\b`)
 	directive   = regexp.MustCompile(`(?m)^#SBATCH\b`)
-	jobWord     = regexp.MustCompile(`NCCL_|\b(srun|mpirun|mpiexec|torchrun|deepspeed)\b`)
-	jobCommand  = regexp.MustCompile(`(?m)^[ \t]*(export[ \t]+NCCL_\w+=|srun[ \t]+[^:\s])`)
-	looseLine   = regexp.MustCompile(`(?m)^[^#\n"']*NCCL (INFO|WARN|version) `)
+	jobWord     = regexp.MustCompile(`NCCL_|\b(srun|mpirun|mpiexec|torchrun|deepspeed)\b|--gpus\b`)
+	jobCommand  = regexp.MustCompile(`(?m)^#SBATCH\b|^[^#\n]*(NCCL_\w+=|\b(srun|mpirun|mpiexec|torchrun|deepspeed|(docker|podman) run)[ \t])`)
 )
 
 // kindOf goes by the start of a file, never by its name. A log may begin with a
 // copy of its script, so NCCL's own lines count first.
-func kindOf(start []byte) kind {
+func kindOf(start []byte) (kind, error) {
 	switch isShell := shellLine.Match(start); {
 	case interpreter.Match(start) && !isShell && directive.Match(start):
-		return foreignScript
+		return script, errors.New("it is a batch script, but not for sh, bash or zsh")
 	case interpreter.Match(start) && !isShell:
-		return other
+		return script, errUnknownKind
 	case nccllog.HasRecord(start):
-		return maybeLog
+		return maybeLog, nil
 	case opening.Match(start), isShell && (directive.Match(start) || jobWord.Match(start)):
-		return script
+		return script, unrendered(start)
 	case isShell:
-		return other
+		return script, errUnknownKind
 	case bytes.Contains(start, []byte("apiVersion")) && apiVersion.Match(start) && objectKind.Match(start),
 		bytes.Contains(start, []byte("{{")) && kube.IsHelm(start):
-		return manifest
-	case directive.Match(start), jobCommand.Match(start) && !looseLine.Match(start):
-		return maybeScript
+		return manifest, nil
+	case jobCommand.Match(start) && (shell.IsPlain(string(start)) || fence.Match(start) && !bytes.Contains(start, []byte("NCCL "))):
+		return script, unrendered(start)
 	}
-	return maybeLog
+	return maybeLog, nil
 }
 
 var (

@@ -36,9 +36,14 @@ func (s Span) Lesser() finding.Severity {
 func (s Span) caveat() string {
 	return [...]string{
 		MaybeManyNodes: " That matters if the job spans nodes.",
-		OneNode:        " This job has one node, so it does no harm yet.",
+		OneNode:        " This job stays in one node or NVLink domain, so it does no harm yet.",
 		ManyNodes:      "",
 	}[s]
+}
+
+// IfIntended is the last step for a finding that a job runs on TCP.
+func IfIntended(cause finding.Code) string {
+	return "If TCP is intended, add --ignore " + string(cause) + "."
 }
 
 // A Job is what is known of where settings will be used.

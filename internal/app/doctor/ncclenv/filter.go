@@ -2,6 +2,7 @@ package ncclenv
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -20,6 +21,7 @@ type Filter struct {
 	Exclude bool // it began with ^
 	Exact   bool // then came =; without that, names are prefixes
 	Entries []Entry
+	exactly string // the value that takes the entries as whole names
 }
 
 // An Entry is NAME or NAME:PORT.
@@ -37,6 +39,9 @@ func InterfaceFilter(value string) Filter { return parseFilter(value, maxInterfa
 func parseFilter(value string, most int) (f Filter) {
 	value, f.Exclude = strings.CutPrefix(value, "^")
 	value, f.Exact = strings.CutPrefix(value, "=")
+	if f.exactly = "=" + value; f.Exclude {
+		f.exactly = "^=" + value
+	}
 	for text := range strings.SplitSeq(value, ",") {
 		name, rest, _ := strings.Cut(text, ":")
 		if name == "" || len(f.Entries) == most {
@@ -44,7 +49,7 @@ func parseFilter(value string, most int) (f Filter) {
 		}
 		entry := Entry{text, name, AnyPort}
 		if port, _, _ := strings.Cut(rest, ":"); port != "" { // a rail and a plane may follow
-			entry.Port = int(leadingNumber(port, 10))
+			entry.Port, _ = strconv.Atoi(decimalStart.FindString(strings.TrimSpace(port)))
 		}
 		f.Entries = append(f.Entries, entry)
 	}
@@ -76,18 +81,6 @@ func (f Filter) ByAccident(name string, port int) (accident bool) {
 		accident = true
 	}
 	return accident
-}
-
-// exactly returns the value that takes the entries as whole names.
-func (f Filter) exactly() string {
-	var entries []string
-	for _, e := range f.Entries {
-		entries = append(entries, e.Text)
-	}
-	if f.Exclude {
-		return "^=" + strings.Join(entries, ",")
-	}
-	return "=" + strings.Join(entries, ",")
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }

@@ -97,7 +97,7 @@ func PrefixEvidence(f Filter, strays []string) string {
 
 // PrefixFix is the step that ends such accidents.
 func PrefixFix(f Filter) string {
-	return fmt.Sprintf("Give it the value %q.", f.exactly())
+	return fmt.Sprintf("Give it the value %q.", f.exactly)
 }
 
 // impliedStrays are devices covered by accident that must exist, as a higher number is listed.

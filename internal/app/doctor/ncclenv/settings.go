@@ -3,6 +3,7 @@
 package ncclenv
 
 import (
+	_ "embed"
 	"regexp"
 	"slices"
 	"strconv"
@@ -44,43 +45,54 @@ type Setting struct {
 type Settings map[string]Setting
 
 // Number reads the variable as NCCL does, with C's strtoll: "true" is 0.
-func (s Setting) Number() int64 { return leadingNumber(s.Value, 0) }
+func (s Setting) Number() int64 {
+	n, _ := strconv.ParseInt(numberStart.FindString(strings.TrimSpace(s.Value)), 0, 64)
+	return n
+}
 
 var (
 	decimalStart = regexp.MustCompile(`^[-+]?\d+`)
 	numberStart  = regexp.MustCompile(`^[-+]?(0[xX][[:xdigit:]]+|0[0-7]*|\d+)`)
 )
 
-func leadingNumber(text string, base int) int64 {
-	start := numberStart
-	if base == 10 {
-		start = decimalStart
-	}
-	n, _ := strconv.ParseInt(start.FindString(strings.TrimSpace(text)), base, 64)
-	return n
-}
-
 // TurnsOffGDR reports whether a value of NCCL_NET_GDR_LEVEL allows no distance at all.
 func TurnsOffGDR(level string) bool {
-	return level == "LOC" || level != "" && isDigit(level[0]) && leadingNumber(level, 0) == 0
+	return level == "LOC" || level != "" && isDigit(level[0]) && Setting{Value: level}.Number() == 0
 }
 
-var separators = strings.NewReplacer("_", "", "-", "")
+// variableList has the names in the manual and the source of NCCL 2.30.7.
+//
+//go:embed variables.txt
+var variableList string
 
-// meant returns the variable that a name misspells: by case, by its underscores, or
-// by an ending, as in NCCL_IB_HCAS and NCCL_IB_DISABLED.
+var (
+	variables  = strings.Fields(variableList)
+	separators = strings.NewReplacer("_", "", "-", "")
+	spellings  = strings.Fields(separators.Replace(variableList))
+)
+
+// meant returns the variable that a name misspells: by case, by its underscores, or by
+// one letter. Another first letter is another library's, as in RCCL_ and HCCL_.
 func meant(name string) string {
-	if !strings.HasPrefix(name, "NCCL") {
+	if !strings.HasPrefix(name, "N") || slices.Contains(variables, name) {
 		return ""
 	}
 	typed := separators.Replace(strings.ToUpper(name))
-	for _, known := range networkVariables {
-		ending, alike := strings.CutPrefix(typed, strings.ReplaceAll(known, "_", ""))
-		if alike && name != known && (ending == "" || ending == "S" || ending == "D") {
-			return known
-		}
+	if i := slices.IndexFunc(spellings, func(known string) bool { return oneSlipApart(typed, known) }); i >= 0 {
+		return variables[i]
 	}
 	return ""
+}
+
+// oneSlipApart allows for a letter that is missing, added, wrong, or swapped with the next.
+func oneSlipApart(a, b string) bool {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	if a == "" || b == "" {
+		return len(a)+len(b) <= 1
+	}
+	return a[1:] == b || a == b[1:] || a[1:] == b[1:] || len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0] && a[2:] == b[2:]
 }
 
 // ReadConf adds the lines of a file such as /etc/nccl.conf. As in NCCL, a variable

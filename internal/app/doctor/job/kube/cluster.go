@@ -16,6 +16,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/app/doctor/code"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
+	"github.com/verbena-rdma/verbena/internal/app/doctor/ncclenv"
 )
 
 // A Cluster is reached through the user's kubectl, which is only ever asked to get.
@@ -31,7 +32,7 @@ func (c Cluster) Diagnose(ctx context.Context) ([]finding.Finding, error) {
 	if _, err := exec.LookPath("kubectl"); err != nil {
 		return nil, errors.New("kubectl is not on PATH; install it, or give saved lists to 'verbena doctor job'")
 	}
-	var objects Objects
+	objects := Objects{attachments: map[string]attachment{}, configMaps: map[string]ncclenv.Settings{}}
 	var unread finding.List
 	nodes, nodesErr := c.list(ctx, &objects, "nodes")
 	if nodesErr != nil && !isForbidden(nodesErr) {

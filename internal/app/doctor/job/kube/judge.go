@@ -19,7 +19,7 @@ type use struct {
 	pod      *pod
 	workload *workload
 	span     ncclenv.Span
-	commands []shell.Command
+	followed shell.Script
 }
 
 func (u use) String() string {
@@ -40,12 +40,14 @@ func (v *verdict) report(u use, at finding.Place, severity finding.Severity, cau
 	v.found.AddAt(at, severity, cause, u.String(), evidence, fix...)
 }
 
-// In these kinds the pods work as one. In a Job or a StatefulSet they may, and in a Deployment they do not.
-var gangKinds = strings.Fields("MPIJob PyTorchJob TFJob JAXJob PaddleJob XGBoostJob JobSet LeaderWorkerSet")
+// isGang is true of the kinds whose pods work as one, such as PyTorchJob and RayJob. Those of a
+// Job, a StatefulSet or a RayCluster may, and those of a Deployment do not.
+func isGang(kind string) bool {
+	return strings.HasSuffix(kind, "Job") && kind != "Job" && kind != "CronJob" || kind == "JobSet" || kind == "LeaderWorkerSet"
+}
 
 func (v *verdict) judgeWorkload(w *workload) {
 	var uses []use
-	var mistakes []shell.Script
 	for _, p := range w.pods {
 		for _, c := range p.containers {
 			settings := v.settings(w, c)
@@ -54,30 +56,27 @@ func (v *verdict) judgeWorkload(w *workload) {
 				v.found.AddAt(c.scriptAt, finding.Unknown, code.NotChecked, w.title, "The command of container "+c.name+" "+whyNotFollowed(err)+", so only its env was checked.")
 				script = shell.Script{Commands: []shell.Command{{Settings: settings}}}
 			}
-			uses, mistakes = append(uses, use{container: c, pod: p, workload: w, commands: script.Commands}), append(mistakes, script)
+			uses = append(uses, use{container: c, pod: p, workload: w, followed: script})
 		}
 	}
-	span := spanOf(w, uses)
-	asks := slices.ContainsFunc(w.pods, func(p *pod) bool { return p.has(isRDMA) })
-	plugin := slices.ContainsFunc(w.pods, func(p *pod) bool {
-		return p.has(func(name string) bool { return strings.HasSuffix(name, "/efa") })
-	})
-	for i, u := range uses {
+	span, isGroup := spanOf(w, uses)
+	asks, plugin := w.has(isRDMA), w.has(isEFA)
+	for _, u := range uses {
 		u.span = span
 		job := ncclenv.Job{Span: span, Plugin: plugin}
 		if asks && span == ncclenv.MaybeManyNodes {
 			job.Span = ncclenv.ManyNodes // whoever asks for RDMA means to use it
 		}
 		var found []finding.Finding
-		for _, command := range u.commands {
+		for _, command := range u.followed.Commands {
 			found = append(found, command.Check(job)...)
 		}
-		v.adopt(u, append(found, mistakes[i].Mistakes(job.Span)...))
-		v.judgeAccess(u)
+		v.adopt(u, append(found, u.followed.Mistakes(job.Span)...))
+		v.judgeAccess(u, isGroup)
 		v.judgeOffers(u)
 		v.judgeNetworks(u)
 		if !slices.ContainsFunc(found, func(f finding.Finding) bool { return f.Code == code.SocketIfname && f.Severity == finding.Fail }) {
-			for _, command := range u.commands {
+			for _, command := range u.followed.Commands {
 				// An MPI launcher's settings are for the workers' interfaces.
 				if _, launches := command.Runs("mpirun", "mpiexec"); !command.Wraps && (u.has(isGPU) || u.has(isRDMA)) && (!launches || len(w.pods) == 1) {
 					v.judgeNetworkSettings(u, command.Settings)
@@ -126,43 +125,50 @@ func (v *verdict) judgeLoneConfigMaps() {
 	}
 }
 
-func spanOf(w *workload, uses []use) ncclenv.Span {
+// spanOf also reports a group of pods, such as a RayCluster, in which a job may or may not span several.
+func spanOf(w *workload, uses []use) (span ncclenv.Span, isGroup bool) {
 	told, distributed := ncclenv.MaybeManyNodes, false
 	for _, u := range uses {
 		distributed = distributed || u.distributed
 		told = max(told, u.container.span)
-		for _, command := range u.commands {
+		for _, command := range u.followed.Commands {
 			told = max(told, command.Span())
 		}
 	}
-	workers, counted := 0, true
-	hasGPUs := slices.ContainsFunc(w.pods, func(p *pod) bool { return p.has(isGPU) })
+	workers, counted, hasGPUs := 0, true, w.has(isGPU)
 	for _, p := range w.pods {
 		if p.has(isGPU) || !hasGPUs && p.role != "Launcher" {
 			workers, counted = workers+p.copies, counted && p.copies > 0
 		}
 	}
-	switch gang := slices.Contains(gangKinds, w.kind); {
+	switch gang := isGang(w.kind); {
+	case slices.ContainsFunc(w.pods, func(p *pod) bool { return p.overNVLink }):
+		return ncclenv.OneNode, false
 	case told != ncclenv.MaybeManyNodes:
-		return told
+		return told, false
 	case workers > 1 && (gang || distributed && !slices.Contains([]string{"Deployment", "ReplicaSet", "DaemonSet"}, w.kind)):
-		return ncclenv.ManyNodes
+		return ncclenv.ManyNodes, false
 	case workers == 1 && counted && (gang || w.kind == "Job") && w.life == nil:
-		return ncclenv.OneNode
+		return ncclenv.OneNode, false
 	}
-	return ncclenv.MaybeManyNodes
+	return ncclenv.MaybeManyNodes, workers > 1 && !slices.Contains(closedKinds, w.kind)
 }
 
 // wantsRDMA reports whether the container's settings are of use only with RDMA.
 func (u use) wantsRDMA() bool {
-	return slices.ContainsFunc(u.commands, func(c shell.Command) bool {
+	return slices.ContainsFunc(u.followed.Commands, func(c shell.Command) bool {
 		return c.Settings[ncclenv.Disable].Number() == 0 && (c.Settings[ncclenv.HCA].Value != "" || strings.EqualFold(c.Settings[ncclenv.Net].Value, "IB"))
 	})
 }
 
 // judgeAccess checks that a container that needs RDMA devices is given them.
-func (v *verdict) judgeAccess(u use) {
-	if u.has(isRDMA) || u.security.Privileged || u.pod.dynamicDevices {
+func (v *verdict) judgeAccess(u use, isGroup bool) {
+	if u.mountsDevices && u.has(isEFA) && !u.security.privileged {
+		v.report(u, u.devAt, finding.Warn, code.NoDeviceAccess, "A hostPath volume covers the EFA devices that the container was given with all of the node's. "+
+			"If libfabric meets one that it may not open, it finds none, and NCCL falls back to TCP.", "Remove the volume. The device plugin mounts the devices.")
+	}
+	// A DaemonSet is a device plugin or a monitor, and only lists the devices.
+	if u.has(isRDMA) || u.security.privileged || u.pod.dynamicDevices || u.workload.kind == "DaemonSet" && u.span != ncclenv.ManyNodes {
 		return
 	}
 	ask := "Add the cluster's RDMA resource, such as rdma/ib: 1, to this container's resources.limits. This lists them:\n$ verbena doctor cluster"
@@ -172,13 +178,13 @@ func (v *verdict) judgeAccess(u use) {
 	switch unknown := names(u.resources, mayBeRDMA); {
 	case u.mountsDevices && len(unknown) == 0:
 		severity := finding.Fail
-		if u.span == ncclenv.OneNode && u.has(isGPU) {
+		if !u.has(isGPU) || u.span != ncclenv.ManyNodes {
 			severity = finding.Warn
 		}
 		v.report(u, u.devAt, severity, code.NoDeviceAccess,
-			"A hostPath volume shows the devices in /dev/infiniband, but the container may not open them. NCCL then falls back to TCP.", ask)
+			"A hostPath volume shows the devices in /dev/infiniband, but the container may not open them. It can list them, and cannot use RDMA.", ask)
 	case !u.has(isGPU) || u.span == ncclenv.OneNode:
-	case u.span == ncclenv.MaybeManyNodes && !u.wantsRDMA() && !u.pod.has(isRDMA) && !u.pod.initRDMA:
+	case u.span == ncclenv.MaybeManyNodes && !isGroup && !u.wantsRDMA() && !u.pod.has(isRDMA) && !u.pod.initRDMA:
 	case len(unknown) > 0:
 		v.report(u, u.resourcesAt, finding.Unknown, code.NotRequested,
 			"The container asks for no resource that is known to be RDMA. It does ask for "+finding.Names(unknown)+", which may be.")
@@ -187,7 +193,12 @@ func (v *verdict) judgeAccess(u use) {
 			"Another container of the pod asks for RDMA, but devices are given to each container alone. This one has the GPUs, and would use TCP.", ask)
 	case u.span == ncclenv.ManyNodes:
 		v.report(u, u.resourcesAt, finding.Fail, code.NotRequested,
-			"The job spans several pods with GPUs, but this container asks for no RDMA resource. It gets no devices, so NCCL falls back to TCP without an error.", ask)
+			"The job spans several pods with GPUs, but this container asks for no RDMA resource. It gets no devices, so NCCL falls back to TCP without an error.",
+			ask, ncclenv.IfIntended(code.NotRequested))
+	case isGroup:
+		v.report(u, u.resourcesAt, finding.Warn, code.NotRequested,
+			"The group has several pods with GPUs, and this container asks for no RDMA resource. A job or a model that spans them would use TCP.",
+			ask, ncclenv.IfIntended(code.NotRequested))
 	default:
 		v.report(u, u.resourcesAt, finding.Warn, code.NotRequested,
 			"The container's NCCL settings are for RDMA, but it asks for no RDMA resource and so gets no devices.", ask)
@@ -199,7 +210,7 @@ func (v *verdict) judgeForwarding(u use) {
 	if u.workload.kind != "MPIJob" || u.pod.role != "Launcher" {
 		return
 	}
-	for _, command := range u.commands {
+	for _, command := range u.followed.Commands {
 		args, isMPI := command.Runs("mpirun")
 		all := strings.Join(args, " ")
 		if !isMPI || !shell.Known(all) && !strings.Contains(all, "-x ") || strings.Contains(all, "-genv") || strings.Contains(all, "env_list") || strings.Contains(all, "NCCL_*") {
@@ -223,10 +234,10 @@ func (v *verdict) judgeMemory(u use) {
 		return
 	}
 	s := u.security
-	mayLock := s.Privileged || slices.ContainsFunc(s.Capabilities.Add, func(c string) bool {
+	mayLock := s.privileged || slices.ContainsFunc(s.capabilities, func(c string) bool {
 		return slices.Contains([]string{"IPC_LOCK", "CAP_IPC_LOCK", "ALL"}, strings.ToUpper(c))
 	})
-	notRoot := s.RunAsUser != 0 || s.RunAsNonRoot
+	notRoot := s.user != 0 || s.nonRoot
 	const runtimeLimit = "Set LimitMEMLOCK=infinity in the unit of containerd or CRI-O, on every node."
 	switch {
 	case mayLock && notRoot:

@@ -35,6 +35,8 @@ type attachment struct {
 var (
 	networkItem = regexp.MustCompile(`^(?:[a-z0-9-]+/)?([a-z0-9][a-z0-9.-]*)(?:@([^\s/@]+))?$`)
 	ipoibName   = regexp.MustCompile(`^ib(\d|[ps]\d|o\d|P\d)`)
+	// plainPlugins make one interface, with the name that Multus gives. Multi-NIC CNI makes net1-0, net1-1 and so on.
+	plainPlugins = strings.Fields("macvlan ipvlan ipoib sriov ib-sriov host-device")
 )
 
 // parseNetworks reads Multus' two forms: a JSON list, or NAMESPACE/NAME@INTERFACE with commas between.
@@ -127,10 +129,7 @@ func (s *Objects) addAttachment(o object) {
 			fmt.Sprintf("By its name, %s is an IPoIB interface. macvlan needs Ethernet, so pods fail to start with \"invalid argument\".", first.Master),
 			`Use the IPoIB plugin: "type": "ipoib", or an IPoIBNetwork.`)
 	}
-	if s.attachments == nil {
-		s.attachments = make(map[string]*attachment)
-	}
-	s.attachments[o.name] = &attachment{first.Type, o.get("metadata", "annotations", multusResource).text()}
+	s.attachments[o.name] = attachment{first.Type, o.get("metadata", "annotations", multusResource).text()}
 }
 
 // judgeNetworks checks that a container's devices come with the interfaces that RoCE needs.
@@ -144,7 +143,7 @@ func (v *verdict) judgeNetworks(u use) {
 		return
 	}
 	for _, n := range p.networks {
-		if a := v.attachments[n.Name]; a != nil && a.resource != "" && !p.has(func(name string) bool { return name == a.resource }) {
+		if a := v.attachments[n.Name]; a.resource != "" && !p.has(func(name string) bool { return name == a.resource }) {
 			v.report(u, n.at, finding.Warn, code.NetworkAttachment,
 				fmt.Sprintf("The network %s takes its device from %s, which the pod does not ask for. It will not start unless a webhook adds that.", n.Name, a.resource),
 				fmt.Sprintf("Add %s: 1 to resources.limits.", termtext.Escape(a.resource)))
@@ -169,19 +168,23 @@ func (v *verdict) judgeNetworkSettings(u use, settings ncclenv.Settings) {
 		return
 	}
 	interfaces := []string{"lo", "eth0"}
+	severity, outcome := finding.Fail, "NCCL will not start."
 	for i, n := range p.networks {
 		interfaces = append(interfaces, cmp.Or(n.Interface, fmt.Sprint("net", i+1)))
+		if !slices.Contains(plainPlugins, v.attachments[n.Name].plugin) {
+			severity, outcome = finding.Unknown, "NCCL will not start, unless a network's plugin names its own."
+		}
 	}
 	filter, heeded := settings.InterfaceFilter()
 	if heeded && !slices.ContainsFunc(interfaces, func(name string) bool { return filter.Takes(name, ncclenv.AnyPort) }) {
-		v.report(u, settings[ncclenv.Ifname].Place, finding.Fail, code.SocketIfname,
-			fmt.Sprintf("%s=%s matches none of the pod's interfaces, which are %s. NCCL will not start.", ncclenv.Ifname, settings[ncclenv.Ifname].Value, finding.Names(interfaces)),
+		v.report(u, settings[ncclenv.Ifname].Place, severity, code.SocketIfname,
+			fmt.Sprintf("%s=%s matches none of the pod's interfaces, which are %s. %s", ncclenv.Ifname, settings[ncclenv.Ifname].Value, finding.Names(interfaces), outcome),
 			"Set it to eth0. It carries no RDMA traffic.")
 	}
 	// Pods that share a port share its table of GIDs. A virtual function has its own.
 	shares := u.has(func(name string) bool { return strings.HasPrefix(name, "rdma/") }) &&
 		slices.ContainsFunc(p.networks, func(n network) bool {
-			if a := v.attachments[n.Name]; a != nil {
+			if a, given := v.attachments[n.Name]; given {
 				return a.plugin == "macvlan" || a.plugin == "ipvlan"
 			}
 			return !strings.Contains(n.Name, "sriov") && !strings.Contains(n.Name, "ipoib")

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -104,40 +103,12 @@ func (n node) walk(path []string, visit func(path []string, n node) bool) {
 	}
 }
 
-// decode fills a struct or a value as far as it can. A part of the wrong type,
-// such as a template's placeholder, is left empty.
+// decode fills a number, a bool or a list of strings. A value of the wrong type, such as
+// a template's placeholder, changes nothing.
 func (n node) decode(into any) {
-	if data, err := json.Marshal(n.plain()); err == nil {
-		_ = json.Unmarshal(data, into)
+	if n.Node != nil {
+		_ = n.Decode(into)
 	}
-}
-
-func (n node) plain() any {
-	switch {
-	case n.is(yaml.MappingNode):
-		fields := make(map[string]any)
-		for key, value := range n.fields() {
-			fields[key] = value.plain()
-		}
-		return fields
-	case n.is(yaml.SequenceNode):
-		var items []any
-		for _, item := range n.items() {
-			items = append(items, item.plain())
-		}
-		return items
-	case n.Node == nil:
-		return nil
-	case n.isBool():
-		var value bool
-		_ = n.Decode(&value)
-		return value
-	case n.Tag == "!!int":
-		var value int64
-		_ = n.Decode(&value)
-		return value
-	}
-	return n.text()
 }
 
 // isBool goes by YAML 1.1, as kubectl does, in which a bare yes or off is one.
@@ -176,7 +147,7 @@ func measure(n *yaml.Node, depth int, inAlias bool, aliased *int) error {
 }
 
 // count reads a number of replicas, which is 0 if it is a placeholder.
-func (n node) count() int {
-	value, _ := n.plain().(int64)
-	return int(min(max(value, 0), math.MaxInt16))
+func (n node) count() (value int) {
+	n.decode(&value)
+	return min(max(value, 0), math.MaxInt16)
 }

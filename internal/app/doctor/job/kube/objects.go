@@ -22,7 +22,7 @@ import (
 type Objects struct {
 	workloads   []*workload
 	machines    []machine
-	attachments map[string]*attachment
+	attachments map[string]attachment
 	configMaps  map[string]ncclenv.Settings
 	containers  int // in all workloads
 	budget      shell.Budget
@@ -71,20 +71,17 @@ var (
 // [ErrNothingToCheck], nothing of it is kept.
 func (s *Objects) Read(file string, text []byte) error {
 	before := *s
-	s.attachments, s.configMaps = maps.Clone(s.attachments), maps.Clone(s.configMaps)
+	s.attachments, s.configMaps = maps.Collect(maps.All(s.attachments)), maps.Collect(maps.All(s.configMaps)) // copies, and never nil
 	others, err := s.addFile(file, text)
 	if err != nil {
 		*s = before
 		return err
 	}
-	workloads, machines := len(before.workloads), len(before.machines)
 	var held []string
-	for _, count := range []struct {
-		n    int
-		noun string
-	}{{len(s.workloads) - workloads, "workload"}, {len(s.machines) - machines, "node"}, {others, "other object"}} {
-		if count.n > 0 {
-			held = append(held, finding.Count(count.n, count.noun))
+	nouns := []string{"workload", "node", "other object"}
+	for i, n := range []int{len(s.workloads) - len(before.workloads), len(s.machines) - len(before.machines), others} {
+		if n > 0 {
+			held = append(held, finding.Count(n, nouns[i]))
 		}
 	}
 	switch {
@@ -108,7 +105,7 @@ func (s *Objects) addFile(file string, text []byte) (others int, err error) {
 	}
 	aliased, searched, before := 0, false, s.kept()
 	for _, p := range pieces {
-		documents, err := parse(p, &aliased)
+		documents, err := parseTemplate(p, &aliased)
 		if err != nil || !searched && hasTemplate(documents) {
 			if searched, err = true, cmp.Or(templateError(text), err); err != nil {
 				return 0, err
@@ -167,9 +164,6 @@ func (s *Objects) addConfigMap(o object) int {
 	}
 	if len(settings) == 0 {
 		return files
-	}
-	if s.configMaps == nil {
-		s.configMaps = make(map[string]ncclenv.Settings)
 	}
 	s.configMaps[o.namespace+"/"+o.name] = settings
 	return 1

@@ -65,6 +65,24 @@ func syntaxError(text []byte, err error) error {
 	return fmt.Errorf("it is not valid YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "))
 }
 
+var (
+	// The braces of envsubst's ${NAME} would end a { } or a [ ], so private-use characters stand in while it is parsed.
+	braced        = regexp.MustCompile(`\$\{([^{}\n]*)\}`)
+	restoreBraces = strings.NewReplacer("\ue000", "{", "\ue001", "}")
+	loneVariable  = regexp.MustCompile(`(?m)^ *\$(\w+|\{\w+\}) *$`)
+)
+
+// parseTemplate allows for a variable that stands for whole lines: keys, or else items.
+func parseTemplate(p piece, aliased *int) ([]node, error) {
+	documents, err := parse(p, aliased)
+	for _, standIn := range []string{"$0:", ""} {
+		if err != nil && loneVariable.Match(p.text) {
+			documents, err = parse(piece{loneVariable.ReplaceAll(p.text, []byte(standIn)), p.linesAbove}, aliased)
+		}
+	}
+	return documents, err
+}
+
 // parse reads a piece of a file. Aliased counts for the whole file.
 func parse(p piece, aliased *int) (documents []node, err error) {
 	text := p.text
@@ -77,7 +95,7 @@ func parse(p piece, aliased *int) (documents []node, err error) {
 			return []byte(meant)
 		})
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder := yaml.NewDecoder(bytes.NewReader(braced.ReplaceAll(text, []byte("$$\ue000$1\ue001"))))
 	for {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
@@ -91,17 +109,18 @@ func parse(p piece, aliased *int) (documents []node, err error) {
 		if err := measure(&document, 0, false, aliased); err != nil {
 			return nil, err
 		}
-		moveDown(&document, p.linesAbove)
+		restore(&document, p.linesAbove)
 		for _, top := range document.Content {
 			documents = append(documents, wrap(top, top.Line))
 		}
 	}
 }
 
-func moveDown(n *yaml.Node, lines int) {
-	n.Line += lines
+// restore gives each value the line and the text that it has in the file.
+func restore(n *yaml.Node, lines int) {
+	n.Line, n.Value = n.Line+lines, restoreBraces.Replace(n.Value)
 	for _, child := range n.Content {
-		moveDown(child, lines)
+		restore(child, lines)
 	}
 }
 

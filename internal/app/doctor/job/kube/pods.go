@@ -46,7 +46,7 @@ func readLife(o object) (owner string, l *life) {
 		}
 	}
 	for _, label := range gangLabels {
-		if name := o.get("metadata", "labels", label[0]).text(); name != "" && !slices.Contains(gangKinds, l.ownerKind) {
+		if name := o.get("metadata", "labels", label[0]).text(); name != "" && !isGang(l.ownerKind) {
 			l.ownerKind, owner = label[1], name
 		}
 	}
@@ -96,14 +96,11 @@ var insufficient = regexp.MustCompile(`Insufficient ([\w./-]*\w)`)
 
 // judgePending explains the pods that the scheduler refuses for want of RDMA.
 func (v *verdict) judgePending() {
-	used := make(map[string]map[string]int64)
+	used := make(map[[2]string]int64) // by node and resource
 	for _, w := range v.workloads {
-		if w.life != nil && w.life.machine != "" {
+		if w.life != nil {
 			for name, n := range w.pods[0].wants() {
-				if used[w.life.machine] == nil {
-					used[w.life.machine] = make(map[string]int64)
-				}
-				used[w.life.machine][name] += n
+				used[[2]string{w.life.machine, name}] += n
 			}
 		}
 	}
@@ -135,7 +132,7 @@ func (p *pod) wants() map[string]int64 {
 	return sums
 }
 
-func (v *verdict) whyPending(name string, want int64, used map[string]map[string]int64) (severity finding.Severity, why, fix string) {
+func (v *verdict) whyPending(name string, want int64, used map[[2]string]int64) (severity finding.Severity, why, fix string) {
 	if why, fix := v.shortfall(name, want); why != "" {
 		return finding.Fail, why, fix
 	}
@@ -144,7 +141,7 @@ func (v *verdict) whyPending(name string, want int64, used map[string]map[string
 	}
 	var free, cordoned int
 	for _, m := range v.machines {
-		if m.allocatable[name]-used[m.name][name] < want {
+		if m.allocatable[name]-used[[2]string{m.name, name}] < want {
 			continue
 		}
 		if m.cordoned {

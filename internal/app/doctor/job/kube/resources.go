@@ -21,11 +21,13 @@ var (
 // resources are amounts, by name.
 type resources map[string]int64
 
-func isExtended(name string) bool { return strings.Contains(name, "/") }
+func isExtended(name string) bool { return strings.Contains(name, "/") || isPlaceholder(name) }
 
 func isRDMA(name string) bool {
 	return isExtended(name) && rdmaName.MatchString(name)
 }
+
+func isEFA(name string) bool { return strings.HasSuffix(name, "/efa") }
 
 func isGPU(name string) bool {
 	return isExtended(name) && !isRDMA(name) && gpuName.MatchString(name)

@@ -35,6 +35,8 @@ type pod struct {
 	otherNetworks, dynamicDevices bool
 	// initRDMA means that an init container asks for RDMA.
 	initRDMA bool
+	// overNVLink means that it is kept to one NVLink domain, or only measures that.
+	overNVLink bool
 }
 
 type container struct {
@@ -55,16 +57,21 @@ type container struct {
 	scriptAt    finding.Place
 }
 
-// security is the part of a securityContext that matters. A container inherits only the user from its pod.
+// security is the part of a securityContext that matters.
 type security struct {
-	user
-	Privileged   bool
-	Capabilities struct{ Add []string }
+	user                int64
+	nonRoot, privileged bool
+	capabilities        []string
 }
 
-type user struct {
-	RunAsUser    int64
-	RunAsNonRoot bool
+func readSecurity(pod, container node) (s security) {
+	for _, n := range []node{pod, container} { // a container inherits only the user
+		n.get("runAsUser").decode(&s.user)
+		n.get("runAsNonRoot").decode(&s.nonRoot)
+	}
+	container.get("privileged").decode(&s.privileged)
+	container.get("capabilities", "add").decode(&s.capabilities)
+	return s
 }
 
 type configMapKey struct{ Name, Key string }
@@ -76,6 +83,9 @@ func (s *Objects) addWorkload(o object) {
 		if w.owner, w.life = readLife(o); w.life != nil && w.life.ended {
 			return
 		}
+	}
+	if strings.HasPrefix(o.get("apiVersion").text(), "batch.volcano.sh/") {
+		w.kind = "VolcanoJob"
 	}
 	var visit func(n, parent node, role string, copies int)
 	visit = func(n, parent node, role string, copies int) {
@@ -112,9 +122,9 @@ func replicas(n node) int {
 	if n.get("leaderWorkerTemplate").Node != nil { // whose replicas do not talk to each other
 		return 1
 	}
-	for _, key := range []string{"replicas", "parallelism"} {
+	for _, key := range []string{"replicas", "parallelism", "minReplicas"} {
 		if count := n.get(key); count.Node != nil {
-			return count.count()
+			return count.count() * max(1, n.get("numOfHosts").count()) // Ray's, for each replica
 		}
 	}
 	return 1
@@ -125,6 +135,9 @@ func (s *Objects) readPod(o object, spec, template node, role string, copies int
 	spec.get("hostNetwork").decode(&p.hostNetwork)
 	spec.get("hostIPC").decode(&p.hostIPC)
 	s.readNetworks(o, p, template.get("metadata", "annotations"))
+	for _, term := range spec.get("affinity", "podAffinity", "requiredDuringSchedulingIgnoredDuringExecution").items() {
+		p.overNVLink = p.overNVLink || term.get("topologyKey").text() == "nvidia.com/gpu.clique"
+	}
 	deviceVolumes := make(map[string]node)
 	for _, volume := range spec.get("volumes").items() {
 		if path := volume.get("hostPath", "path"); strings.HasPrefix(path.text(), "/dev/infiniband") {
@@ -138,8 +151,7 @@ func (s *Objects) readPod(o object, spec, template node, role string, copies int
 	for _, n := range spec.get("containers").items() {
 		s.checkContainer(o, n)
 		c := readContainer(o.file, n)
-		spec.get("securityContext").decode(&c.security.user)
-		n.get("securityContext").decode(&c.security)
+		c.security = readSecurity(spec.get("securityContext"), n.get("securityContext"))
 		for _, mount := range n.get("volumeMounts").items() {
 			at := strings.TrimSuffix(mount.get("mountPath").text(), "/")
 			c.hasShm = c.hasShm || at == "/dev/shm" || at == "/dev"
@@ -147,6 +159,7 @@ func (s *Objects) readPod(o object, spec, template node, role string, copies int
 				c.mountsDevices, c.devAt = true, place(o.file, path)
 			}
 		}
+		p.overNVLink = p.overNVLink || strings.Contains(c.script, "nvbandwidth") && !strings.Contains(c.script, "_perf")
 		p.containers = append(p.containers, c)
 	}
 	s.containers += max(1, len(p.containers))
@@ -155,13 +168,13 @@ func (s *Objects) readPod(o object, spec, template node, role string, copies int
 }
 
 var (
-	distributedSign = regexp.MustCompile(`NCCL_|MASTER_ADDR|WORLD_SIZE|NODE_RANK|accelerate\W+launch|torchrun|torch\.distributed|mpirun|deepspeed|nnodes|_perf\b`)
+	distributedSign = regexp.MustCompile(`NCCL_|MASTER_ADDR|WORLD_SIZE|NODE_RANK|accelerate\W+launch|torchrun|torch\.distributed|mpirun|deepspeed|nnodes|pipeline.parallel|_perf\b`)
 	nodeCounts      = []string{"NNODES", "PET_NNODES", "NUM_NODES"}
 )
 
 func readContainer(file string, n node) *container {
 	c := &container{
-		name: n.get("name").text(), at: place(file, n), settings: ncclenv.Settings{},
+		name: n.get("name").text(), at: place(file, n), settings: ncclenv.Settings{}, fromKeys: map[string]configMapKey{},
 		resourcesAt: place(file, n.get("resources")), securityAt: place(file, n.get("securityContext")),
 		resources: resourceList(n.get("resources", "requests")),
 	}
@@ -192,12 +205,7 @@ func (c *container) readVariable(file string, n node) {
 		return
 	}
 	if source := n.get("valueFrom"); source.Node != nil || isPlaceholder(value) {
-		if c.fromKeys == nil {
-			c.fromKeys = make(map[string]configMapKey)
-		}
-		var key configMapKey
-		source.get("configMapKeyRef").decode(&key)
-		c.fromKeys[name] = key
+		c.fromKeys[name] = configMapKey{source.get("configMapKeyRef", "name").text(), source.get("configMapKeyRef", "key").text()}
 		delete(c.settings, name)
 		return
 	}
@@ -241,4 +249,8 @@ func (c *container) has(is func(string) bool) bool { return total(c.resources, i
 
 func (p *pod) has(is func(string) bool) bool {
 	return slices.ContainsFunc(p.containers, func(c *container) bool { return c.has(is) })
+}
+
+func (w *workload) has(is func(string) bool) bool {
+	return slices.ContainsFunc(w.pods, func(p *pod) bool { return p.has(is) })
 }

@@ -35,5 +35,5 @@ func onlyCites(line []byte) bool {
 			return true
 		}
 	}
-	return aside.Match(head) && !contains(line, "Watchdog caught") && !contains(line, "Test NCCL failure")
+	return aside.Match(head) && !containsAny(line, timeouts...) && !contains(line, "Test NCCL failure")
 }

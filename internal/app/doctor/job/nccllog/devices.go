@@ -13,51 +13,38 @@ import (
 // judgeDevices looks at the ports of the hosts that do use RDMA.
 func (v *verdict) judgeDevices() {
 	var hosts []*host
-	ports := make(map[deviceList][]device)
 	for _, g := range v.groups {
-		for _, h := range g.hosts {
-			if g.kind == rdma && g.span != oneNode && h.devicesAt.seen() {
-				if hosts = append(hosts, h); ports[h.devices] == nil {
-					ports[h.devices] = h.listed()
-				}
-			}
+		if g.kind == rdma && g.span != oneNode {
+			hosts = append(hosts, g.hosts...)
 		}
 	}
-	v.judgePrefixes(hosts, ports)
-	v.judgeCounts(hosts, ports)
-}
-
-func (v *verdict) judgePrefixes(hosts []*host, ports map[deviceList][]device) {
-	var affected []*host
-	var first []string
-	for _, h := range hosts {
-		filter := ncclenv.DeviceFilter(h.clues[deviceFilter].text)
-		var strays []string
-		for _, d := range ports[h.devices] {
-			if !filter.Exclude && filter.ByAccident(strings.TrimSuffix(d.name, "_dma"), d.port) {
-				strays = append(strays, d.name)
-			}
-		}
-		if len(strays) > 0 {
-			if affected = append(affected, h); first == nil {
-				first = strays
-			}
-		}
-	}
-	if len(affected) > 0 {
+	if affected := slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return h.strays() == nil }); len(affected) > 0 {
 		setting := affected[0].clues[deviceFilter]
 		filter := ncclenv.DeviceFilter(setting.text)
 		v.report(setting.position, finding.Warn, code.HCAPrefix, affected,
-			fmt.Sprintf("NCCL_IB_HCA is %s. %s They may be slower, or on another network.", setting.text, ncclenv.PrefixEvidence(filter, first)), ncclenv.PrefixFix(filter))
+			fmt.Sprintf("NCCL_IB_HCA is %s. %s They may be slower, or on another network.", setting.text, ncclenv.PrefixEvidence(filter, affected[0].strays())),
+			ncclenv.PrefixFix(filter))
 	}
+	v.judgeCounts(hosts)
+}
+
+// strays are the devices that the host's NCCL_IB_HCA takes by accident.
+func (h *host) strays() (names []string) {
+	filter := ncclenv.DeviceFilter(h.clues[deviceFilter].text)
+	for _, d := range h.devices {
+		if !filter.Exclude && filter.ByAccident(strings.TrimSuffix(d.name, "_dma"), d.port) {
+			names = append(names, d.name)
+		}
+	}
+	return names
 }
 
 // judgeCounts finds hosts with fewer ports than most have.
-func (v *verdict) judgeCounts(hosts []*host, ports map[deviceList][]device) {
-	hosts = slices.DeleteFunc(hosts, func(h *host) bool { return !h.devices.whole })
+func (v *verdict) judgeCounts(hosts []*host) {
+	hosts = slices.DeleteFunc(hosts, func(h *host) bool { return !h.wholeList })
 	votes, usual := make(map[int]int), 0
 	for _, h := range hosts {
-		n := len(ports[h.devices])
+		n := len(h.devices)
 		if votes[n]++; votes[n] > votes[usual] || votes[n] == votes[usual] && n > usual {
 			usual = n
 		}
@@ -65,14 +52,14 @@ func (v *verdict) judgeCounts(hosts []*host, ports map[deviceList][]device) {
 	var short, denied []*host
 	for _, h := range hosts {
 		// NCCL opens every device before it filters them, so a failure alone proves nothing.
-		if len(ports[h.devices]) < usual && h.clues[cannotOpen].seen() {
+		if len(h.devices) < usual && h.clues[cannotOpen].seen() {
 			denied = append(denied, h)
-		} else if len(ports[h.devices]) < usual {
+		} else if len(h.devices) < usual {
 			short = append(short, h)
 		}
 	}
 	fewer := func(h *host) string {
-		return fmt.Sprintf("NCCL has %s here and %d on other hosts", finding.Count(len(ports[h.devices]), "port"), usual)
+		return fmt.Sprintf("NCCL has %s here and %d on other hosts", finding.Count(len(h.devices), "port"), usual)
 	}
 	if len(denied) > 0 {
 		open := denied[0].clues[cannotOpen]

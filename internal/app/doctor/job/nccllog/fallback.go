@@ -1,12 +1,14 @@
 package nccllog
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/verbena-rdma/verbena/internal/app/doctor/code"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
+	"github.com/verbena-rdma/verbena/internal/app/doctor/ncclenv"
 )
 
 // A reason is why a host has no RDMA.
@@ -29,12 +31,14 @@ const (
 func (v *verdict) whyNoRDMA(h *host, filters map[string]bool) (reason, position) {
 	const matchProviders = "Install providers that match libibverbs and the host's driver: the package ibverbs-providers, or the card vendor's."
 	c := &h.clues
-	switch wrong, unloaded := v.library[wrongProvider], v.library[unloadedProvider]; {
+	switch wrong, unloaded := v.wrongProvider, v.unloadedProvider; {
 	case providerKind(c[provider].text) == tcp:
 		return reason{
 			code.SocketFallback, "The libfabric plugin selected its provider " + c[provider].text + ".",
 			"Give the job its EFA devices (vpc.amazonaws.com/efa in Kubernetes), and set FI_PROVIDER=efa. On a node, check:\n$ fi_info -p efa",
 		}, c[provider].position
+	case c[tcpPlugin].seen():
+		return reason{code.SocketFallback, "NCCL took the plugin " + c[tcpPlugin].text + ", which runs on TCP.", "If the nodes have RDMA cards, set NCCL_NET=IB."}, c[tcpPlugin].position
 	case c[disabled].seen():
 		return reason{
 			code.IBDisabled, c[disabled].text + " turns off RoCE as well as InfiniBand.",
@@ -58,7 +62,7 @@ func (v *verdict) whyNoRDMA(h *host, filters map[string]bool) (reason, position)
 		}, c[deviceFilter].position
 	case c[pluginFailed].seen():
 		return reason{
-			code.SocketFallback, fmt.Sprintf("NCCL found no device of its own, and the libfabric plugin did not start: %q.", c[pluginFailed].text),
+			code.SocketFallback, fmt.Sprintf("The libfabric plugin did not start: %q.", c[pluginFailed].text),
 			"On AWS, give the job its EFA devices (vpc.amazonaws.com/efa in Kubernetes).\n" + askDoctor,
 		}, c[pluginFailed].position
 	case c[noDevice].seen():
@@ -104,11 +108,8 @@ func (v *verdict) judgeFallback() {
 		}
 	}
 	for _, blamed := range v.blame(onTCP, filters) {
-		if !blamed.at.seen() {
-			blamed.at = firstTCP.at
-		}
 		if len(onRDMA) == 0 || blamed.code != code.SocketFallback {
-			v.report(blamed.at, severity, blamed.code, blamed.hosts, blamed.says+outcome, blamed.fix)
+			v.report(cmp.Or(blamed.at, firstTCP.at), severity, blamed.code, blamed.hosts, blamed.says+outcome, blamed.fix, ncclenv.IfIntended(blamed.code))
 		}
 	}
 	if len(onRDMA) > 0 {
@@ -141,10 +142,10 @@ func (v *verdict) judgeUndecided() {
 		return
 	}
 	hindered := slices.DeleteFunc(slices.Clone(v.hosts), func(h *host) bool {
-		return !h.clues[noLibrary].seen() && !h.clues[noDevice].seen() && !h.clues[cannotOpen].seen()
+		return !h.clues[noLibrary].seen() && !h.clues[noDevice].seen() && !h.clues[cannotOpen].seen() && !h.clues[pluginFailed].seen()
 	})
 	for _, blamed := range v.blame(hindered, nil) {
-		severity, outcome := finding.Warn, " Without a plugin NCCL then uses TCP between nodes, but the log does not show its choice."
+		severity, outcome := finding.Warn, " With no other way to RDMA, NCCL then uses TCP between nodes, but the log does not show its choice."
 		if blamed.code == code.NoDeviceAccess && !blamed.hosts[0].clues[noDevice].seen() {
 			severity, blamed.says, outcome = finding.Unknown, "An RDMA device could not be opened.", " That is harmless if the job was given others."
 		} else if v.span != manyNodes {

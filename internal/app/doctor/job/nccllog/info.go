@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"regexp"
 	"strconv"
-	"unique"
 
 	"github.com/verbena-rdma/verbena/internal/app/doctor/ncclenv"
 )
@@ -86,7 +85,9 @@ func (l *Log) readChannel(r *record) {
 	if !whole {
 		return
 	}
-	p := l.noteNetwork(r, name, connected)
+	h, p := l.noteNetwork(r, name, connected)
+	index, _ := number(tail)
+	h.used |= 1 << min(index, 63)
 	p.marks |= started
 	receives := contains(ends, "[receive]")
 	switch {
@@ -155,10 +156,9 @@ func (l *Log) readNet(r *record) {
 	case contains(text, "No device found"):
 		l.noteClue(r, noDevice, text)
 	case contains(text, ": Using [0]"): // from 2.24 an empty list is printed too
-		l.noteNetwork(r, text[len("NET/"):], listedDevices)
-		if h, _ := l.process(r); !h.devicesAt.seen() {
+		if h, _ := l.noteNetwork(r, text[len("NET/"):], listedDevices); !h.devicesAt.seen() {
 			list, _, whole := bytes.Cut(after(text, ": Using "), []byte(";"))
-			h.devices, h.devicesAt = deviceList{unique.Make(string(list)), whole}, l.at
+			h.devices, h.devicesAt, h.wholeList = l.readDevices(string(list)), l.at, whole
 		}
 	}
 }
@@ -184,12 +184,6 @@ func (l *Log) readSetting(r *record) {
 	}
 }
 
-// A deviceList is NCCL's, such as "[0]mlx5_0:1/IB [1]mlx5_1:1/RoCE [RO]". Like hosts share its text.
-type deviceList struct {
-	text  unique.Handle[string]
-	whole bool
-}
-
 type device struct {
 	name string
 	port int
@@ -198,17 +192,23 @@ type device struct {
 
 var listedDevice = regexp.MustCompile(`\] ?([\w.-]+):(\d+)[-:\d]*/(\w+)`)
 
-func (h *host) listed() (devices []device) {
-	if !h.devicesAt.seen() {
-		return nil
+// readDevices reads a list such as "[0]mlx5_0:1/IB [1]mlx5_1:1/RoCE [RO]".
+func (l *Log) readDevices(list string) []device {
+	if l.lists[list] == nil {
+		for _, match := range listedDevice.FindAllStringSubmatch(list, -1) {
+			port, _ := strconv.Atoi(match[2])
+			l.lists[list] = append(l.lists[list], device{match[1], port, match[3]})
+		}
 	}
-	for _, match := range listedDevice.FindAllStringSubmatch(h.devices.text.Value(), -1) {
-		port, _ := strconv.Atoi(match[2])
-		devices = append(devices, device{match[1], port, match[3]})
-	}
-	return devices
+	return l.lists[list]
 }
 
-func (h *host) hasLink(link string) bool {
-	return h.devicesAt.seen() && contains([]byte(h.devices.text.Value()), "/"+link)
+// usesLink goes by the connections. If they show none of the listed devices, any may be used.
+func (h *host) usesLink(link string) bool {
+	for i, d := range h.devices {
+		if d.link == link && (h.used>>i&1 == 1 || h.used == 0 || h.used>>len(h.devices) != 0) {
+			return true
+		}
+	}
+	return false
 }

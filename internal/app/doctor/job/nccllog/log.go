@@ -19,6 +19,7 @@ const (
 	maxHosts        = 1 << 15
 	maxNetworks     = 64
 	maxProcessRanks = 64
+	maxProblems     = 32
 	maxQuote        = 400
 )
 
@@ -37,10 +38,12 @@ type Log struct {
 	processes int
 	overflow  map[processID]*process // those that a host has beyond searchedProcesses
 	networks  map[string]*network
+	lists     map[string][]device // by their text, which like hosts share
 
 	version string
-	// library has libibverbs' complaints, which name no host.
-	library  [libraryClues]sighting
+	// libibverbs' complaints name no host.
+	wrongProvider, unloadedProvider, lowMemlock sighting
+
 	problems []*problem
 	// died means that the program reported a failure of NCCL.
 	died bool
@@ -97,25 +100,19 @@ const (
 	cardWithGDR                // a device can reach GPU memory
 	cardWithoutGDR             // one cannot
 	provider                   // libfabric's
-	pluginFailed               // its first warning
+	pluginFailed               // it did not start
+	tcpPlugin                  // another plugin, that runs on TCP
 	lonelyAddress              // the ranks meet where no other host can
 	clues
-)
-
-type libraryClue int
-
-const (
-	wrongProvider libraryClue = iota
-	unloadedProvider
-	lowMemlock
-	libraryClues
 )
 
 type host struct {
 	name      string
 	clues     [clues]sighting
-	devices   deviceList
+	devices   []device
 	devicesAt position
+	wholeList bool   // NCCL did not cut it
+	used      uint64 // a bit for each device that has a connection
 	processes []*process
 }
 
@@ -163,17 +160,24 @@ const (
 
 func (p *process) has(m mark) bool { return p.marks&m != 0 }
 
+func (h *host) has(m mark) bool {
+	return slices.ContainsFunc(h.processes, func(p *process) bool { return p.has(m) })
+}
+
 // process returns the one that wrote a record, and so has outlived any warning before it.
 func (l *Log) process(r *record) (*host, *process) {
 	h, p := l.lookUp(r)
-	p.warned = nil
+	if p.warned != nil {
+		p.warned.outlived, p.warned = true, nil
+	}
 	return h, p
 }
 
 // lookUp sets l.err past a limit.
 func (l *Log) lookUp(r *record) (*host, *process) {
 	l.noteSign()
-	name, pid := r.origin()
+	origin := parseHead(r.head)
+	name, pid := origin.host, origin.pid
 	h := l.hostNamed[string(name)]
 	if h == nil {
 		h = &host{name: string(name)}

@@ -24,7 +24,7 @@ func kindOf(name string) kind {
 	switch {
 	case name == "IB" || name == "gIB" || strings.HasPrefix(name, "IBext"):
 		return rdma
-	case name == "Socket":
+	case strings.HasSuffix(name, "Socket") || strings.Contains(name, "TCP"): // as Google's FastSocket and GPUDirectTCPX
 		return tcp
 	case name == "OFI" || strings.HasSuffix(name, "Libfabric"):
 		return libfabric
@@ -34,7 +34,7 @@ func kindOf(name string) kind {
 
 func providerKind(name string) kind {
 	switch name {
-	case "tcp", "sockets", "udp":
+	case "tcp", "net", "sockets", "udp":
 		return tcp
 	case "efa", "efa-direct", "verbs", "cxi":
 		return rdma
@@ -56,24 +56,27 @@ func (h *host) kind(p *process) kind {
 
 // noteNetwork keeps the best proof of a process's network. Between equals, TCP
 // counts: one communicator on it is enough to slow a job.
-func (l *Log) noteNetwork(r *record, text []byte, how proof) *process {
+func (l *Log) noteNetwork(r *record, text []byte, how proof) (*host, *process) {
 	const amazon, longestName = "AWS Libfabric", 64
 	name := word(text[:min(len(text), longestName)])
 	if starts(text, amazon) {
 		name = text[:len(amazon)]
 	}
-	_, p := l.process(r)
+	h, p := l.process(r)
 	n := l.networks[string(name)]
 	if n == nil {
 		n = &network{string(name), kindOf(string(name))}
 		mayBePart := r.cut && bytes.HasSuffix(r.text, text) && (n.kind == unknownKind || len(l.networks) > 0 && n.kind == rdma)
 		if len(name) == 0 || mayBePart || len(l.networks) == maxNetworks {
-			return p
+			return h, p
 		}
 		l.networks[n.name] = n
 	}
 	if how > p.proof || how == p.proof && n.kind == tcp && p.network != n {
 		p.network, p.networkAt, p.proof = n, l.at, how
+		if n.kind == tcp && n.name != "Socket" {
+			h.clues[tcpPlugin].note(l.at, name)
+		}
 	}
-	return p
+	return h, p
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 )
 
 const (
@@ -15,12 +16,10 @@ const (
 	overlap = 4 << 10
 )
 
-var fullRecord = regexp.MustCompile(`(?m)^[^#\n]*\w:\d+:\d+ \[-?\d+\] (\S+:\d+ (\(.*?\) )?)?NCCL (INFO|WARN) `)
-
 // HasRecord reports whether text has a whole line of NCCL's, outside any # comment.
 func HasRecord(text []byte) bool {
 	for line := range bytes.Lines(text) {
-		if at, _ := findMarker(line); at >= 0 && fullRecord.Match(line[max(0, at-overlap):at+len(infoMarker)]) {
+		if at, _ := findMarker(line); at >= 0 && parseHead(line[:at]).host != nil && !contains(line[max(0, at-overlap):at], "#") {
 			return true
 		}
 	}
@@ -31,6 +30,7 @@ func HasRecord(text []byte) bool {
 func (l *Log) Read(name string, r io.Reader) (isLog bool, err error) {
 	if l.files == nil {
 		l.hostNamed, l.overflow, l.networks = map[string]*host{}, map[processID]*process{}, map[string]*network{}
+		l.lists = map[string][]device{}
 	}
 	l.files = append(l.files, name)
 	l.at = position{file: int32(len(l.files)), line: 1}
@@ -101,9 +101,7 @@ func (l *Log) readLine(line []byte, mayBeCut bool) {
 			r.text = line[:parseHead(line[:at]).start]
 		}
 		r.trim(inJSON, mayBeCut && at < 0)
-		if !r.inSentence() {
-			l.noteSign()
-		}
+		l.noteSign()
 		if warning {
 			l.readWarning(&r)
 		} else {
@@ -115,17 +113,10 @@ func (l *Log) readLine(line []byte, mayBeCut bool) {
 func contains(text []byte, part string) bool { return bytes.Contains(text, []byte(part)) }
 
 func containsAny(text []byte, parts ...string) bool {
-	for _, part := range parts {
-		if contains(text, part) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(parts, func(part string) bool { return contains(text, part) })
 }
 
-func starts(text []byte, prefix string) bool {
-	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
-}
+func starts(text []byte, prefix string) bool { return bytes.HasPrefix(text, []byte(prefix)) }
 
 // after returns what follows the first of a part, or nil.
 func after(text []byte, part string) []byte {
@@ -133,7 +124,20 @@ func after(text []byte, part string) []byte {
 	return rest
 }
 
-// readForeign reads what libibverbs, PyTorch and nccl-tests say, and NCCL's bare version line.
+var (
+	// failureLine has the wordings of PyTorch, XLA and nccl-tests, and ncclGetErrorString's, which any program may print.
+	failureLine = regexp.MustCompile(`NCCL ([Ee]rror( in| \d+)?:|timeout in:|operation .* failed|communicator was aborted)|Test NCCL failure|` +
+		`nccl(\w+Error|Invalid\w+): |unhandled (system|cuda) error|remote process exited or|with NCCL_DEBUG=\w+ for details\)|thread terminated with exception|` +
+		`\[E[\d:. ]+ProcessGroupNCCL`)
+	timeouts = []string{"Watchdog caught collective operation timeout", "watchdog got stuck"}
+	// exits are how torchrun, srun, mpirun, DeepSpeed, PyTorch's hook for uncaught exceptions and libstdc++ report a death.
+	exits = []string{
+		"ChildFailedError", ": Exited with exit code", ": Out Of Memory", ": Killed", "Segmentation fault", "exited on signal",
+		"exited with non-zero status", "exits with return code", "]: Traceback (most", "terminate called", "Test CUDA failure",
+	}
+)
+
+// readForeign reads what libibverbs, programs and launchers say, and NCCL's bare version line.
 func (l *Log) readForeign(line []byte, mayBeCut bool) {
 	follows := l.lastErrorAt == position{l.at.file, l.at.line - 1}
 	if complaint := after(line, "libibverbs: "); complaint != nil {
@@ -148,30 +152,30 @@ func (l *Log) readForeign(line []byte, mayBeCut bool) {
 	} else if follows {
 		quoted = line
 	}
-	if containsAny(line, "NCCL", "nccl") {
-		l.readMention(line)
+	switch mentions := containsAny(line, "NCCL", "nccl"); {
+	case mentions && containsAny(line, timeouts...):
+		l.noteSign()
+		l.noteProblem(watchdog, &record{text: bytes.TrimSpace(line)}, nil)
+	case mentions && failureLine.Match(line):
+		l.noteSign()
+		l.readVersion(line)
+		l.died = true
+		l.noteProblem(programError, &record{text: bytes.TrimSpace(line)}, nil)
+		if entry, _, found := bytes.Cut(after(line, "(may be unrelated) '"), []byte("'.")); found { // XLA's quotation
+			quoted = entry
+		}
+	case containsAny(line, exits...):
+		l.noteProblem(rankDied, &record{text: bytes.TrimSpace(line)}, nil)
+	case contains(line, "Traceback (most recent call last)"):
+		l.noteProblem(exception, &record{text: bytes.TrimSpace(line)}, nil)
+	case mentions && (l.readVersion(line) && versionLine.Match(line) || torchLine.Match(line) || contains(line, testsBanner)):
+		l.noteSign()
 	}
 	if l.died && len(quoted) > 0 {
 		r := record{text: quoted, quoted: true}
 		r.trim(false, mayBeCut)
 		l.readWarning(&r)
 	}
-}
-
-func (l *Log) readMention(line []byte) {
-	switch {
-	case contains(line, "NCCL version ") && l.readVersion(line) && versionLine.Match(line) && !contains(line, "NCCL error"):
-	case contains(line, "Watchdog caught collective operation timeout"):
-		l.noteProblem(watchdog, &record{text: bytes.TrimSpace(line)}, nil)
-	case containsAny(line, "NCCL error in:", "NCCL error: ", "Test NCCL failure", "ncclSystemError: ", "ncclInternalError: ", "ncclRemoteError: ",
-		"ncclUnhandledCudaError: ", "ncclInvalidUsage: "):
-		l.died = true
-		l.noteProblem(programError, &record{text: bytes.TrimSpace(line)}, nil)
-	case contains(line, "ProcessGroupNCCL.cpp:") && torchLine.Match(line), contains(line, testsBanner):
-	default:
-		return
-	}
-	l.noteSign()
 }
 
 func (l *Log) readVersion(text []byte) bool {
@@ -187,11 +191,11 @@ func (l *Log) readVersion(text []byte) bool {
 func (l *Log) readLibrary(complaint []byte) {
 	switch {
 	case containsAny(complaint, "does not support the kernel ABI", "no userspace device-specific driver", "couldn't open config directory"):
-		l.library[wrongProvider].note(l.at, complaint)
+		l.wrongProvider.note(l.at, complaint)
 	// Images often lack the providers of hardware that no cluster has, and that is harmless.
 	case contains(complaint, "couldn't load driver") && containsAny(complaint, "mlx5", "bnxt_re", "libefa", "ionic", "erdma"):
-		l.library[unloadedProvider].note(l.at, complaint)
+		l.unloadedProvider.note(l.at, complaint)
 	case contains(complaint, "RLIMIT_MEMLOCK is"):
-		l.library[lowMemlock].note(l.at, complaint)
+		l.lowMemlock.note(l.at, complaint)
 	}
 }

@@ -42,16 +42,6 @@ func (r *record) trim(inJSON, mayBeCut bool) {
 	r.text = bytes.TrimSpace(text)
 }
 
-// inSentence is true after a word or a quote, as in a text about logs. Then only a known message counts.
-func (r *record) inSentence() bool {
-	head := bytes.TrimSuffix(r.head, []byte(" "))
-	if len(head) == 0 {
-		return false
-	}
-	last := head[len(head)-1]
-	return 'a' <= last && last <= 'z' || last == '`' || last == '\''
-}
-
 type head struct {
 	start    int
 	host     []byte
@@ -91,11 +81,6 @@ func parseHead(text []byte) head {
 	}
 	h.start, h.host = offset+start, rest[start:]
 	return h
-}
-
-func (r *record) origin() (host []byte, pid int32) {
-	h := parseHead(r.head)
-	return h.host, h.pid
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }

@@ -19,9 +19,11 @@ type role int
 const (
 	cause    role = iota // a fault where it was logged
 	symptom              // the network's fault, unless a peer had one of its own
-	unsure               // an error only if the job then died
+	unsure               // an error only if the job died of it
 	echo                 // a rank that lost its peer
 	lastWord             // the program's report, which names no cause
+	exit                 // the launcher's, which does not even name NCCL
+	hint                 // of a death, where nothing else shows one
 )
 
 const (
@@ -111,16 +113,20 @@ var (
 		code.NCCLError, cause, "EFA cannot reach a peer.",
 		"Check that the nodes share an availability zone, and that their security group allows all traffic to and from itself.",
 	}
+	refusedAddress = &trouble{code.NCCLError, cause, "A connection between InfiniBand ports could not be addressed.", "Check NCCL_IB_PKEY and NCCL_IB_SL.\n" + askDoctor}
 	refusedByCard  = &trouble{code.NCCLError, cause, "The card or its driver refused a queue that NCCL needs.", askDoctor}
 	failedTransfer = &trouble{code.NCCLError, symptom, "A connection failed for good. The fault is in a card, on the path, or on the peer.", askPeer}
 
 	otherError   = &trouble{code.NCCLError, cause, "The doctor knows no fault of the network that gives this error.", "Deal with it first: later errors on other ranks follow from it."}
 	otherWarning = &trouble{code.NCCLError, unsure, "The doctor does not know this warning.", "If the job failed, start here."}
+	moreWarnings = &trouble{code.NCCLError, unsure, "There are too many other unknown warnings to quote each.", "Search the log for NCCL WARN."}
 
 	flushed = &trouble{code.PeerLost, echo, "This only follows an earlier error on the connection, which is not in these logs.", moreLogs}
 	refused = &trouble{code.PeerLost, echo, "Nothing listened at the peer's address. The peer had stopped, or gave out the address of the wrong interface.", moreLogs}
 
 	peerClosed   = &trouble{code.PeerLost, echo, "Another rank stopped first, and these logs do not say why.", moreLogs}
 	watchdog     = &trouble{code.PeerLost, echo, "A collective never finished, and NCCL logged no error. A rank hung, died or skipped it.", moreLogs}
-	programError = &trouble{code.NCCLError, lastWord, "The program reports that NCCL failed, but NCCL's own warning is not here.", moreLogs}
+	programError = &trouble{code.NCCLError, lastWord, "The program reports that NCCL failed, and these logs do not show why.", moreLogs}
+	rankDied     = &trouble{code.RankDied, exit, "A rank died, and NCCL logged no error.", "Look above that line for the program's own first error."}
+	exception    = &trouble{code.RankDied, hint, "The program raised an exception, and the log does not show whether it went on.", "Read the last line of that traceback."}
 )

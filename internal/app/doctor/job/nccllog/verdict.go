@@ -91,16 +91,14 @@ func hostNames(hosts []*host) string {
 func (h *host) span() ncclenv.Span {
 	const mostGPUs = 16
 	ranks, size, nodes := 0, 0, 0
-	connects, fabric := false, false
 	for _, p := range h.processes {
 		ranks += len(p.ranks)
 		size, nodes = max(size, int(p.size)), max(nodes, int(p.nodes))
-		connects, fabric = connects || p.proof == connected, fabric || p.has(nvlinkFabric)
 	}
 	switch {
-	case nodes == 1 || fabric && !connects:
+	case nodes == 1 || h.has(nvlinkFabric) && h.used == 0:
 		return oneNode
-	case nodes > 1 || connects:
+	case nodes > 1 || h.used != 0:
 		return manyNodes
 	case size > 0 && size <= ranks:
 		return oneNode
@@ -111,14 +109,11 @@ func (h *host) span() ncclenv.Span {
 }
 
 func (v *verdict) gather() {
-	anyDirect := slices.ContainsFunc(v.hosts, func(h *host) bool {
-		return slices.ContainsFunc(h.processes, func(p *process) bool { return p.has(direct) })
-	})
+	anyDirect := slices.ContainsFunc(v.hosts, func(h *host) bool { return h.has(direct) })
 	groups := make(map[way]*group)
 	v.span = oneNode
 	for _, h := range v.hosts {
-		span := h.span()
-		connects := slices.ContainsFunc(h.processes, func(p *process) bool { return p.proof == connected })
+		span, connects := h.span(), h.used != 0
 		if v.namedHosts > 1 && (span == maybeMany || connects) {
 			span = manyNodes
 		}
@@ -251,7 +246,7 @@ func (v *verdict) describeWay(g *group) string {
 	case rdma:
 		text += ": RDMA"
 		var names []string
-		for _, d := range h.listed() {
+		for _, d := range h.devices {
 			names = append(names, fmt.Sprintf("%s:%d/%s", d.name, d.port, d.link))
 		}
 		if len(names) > 0 && len(g.hosts) > 1 {

@@ -2,9 +2,10 @@ package nccllog
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
+	"strings"
 
-	"github.com/verbena-rdma/verbena/internal/app/doctor/code"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/ncclenv"
 )
 
@@ -12,10 +13,12 @@ import (
 type problem struct {
 	*trouble
 	sighting
-	host  *host // nil if the line names none
+	host  *host // an empty one if the line names none
 	count int
-	// unwound means that NCCL printed a backtrace after one, and so gave up.
-	unwound bool
+	// wording tells unknown warnings apart.
+	wording string
+	// After one of them NCCL printed a backtrace, and so gave up; or went on; or the program quoted it as it died.
+	unwound, outlived, quoted bool
 }
 
 func (l *Log) readWarning(r *record) {
@@ -29,6 +32,10 @@ func (l *Log) readWarning(r *record) {
 		l.readUnopened(r)
 	case contains(text, "Failed to initialize any NET plugin") || contains(text, "Error: network ") && contains(text, "not found"):
 		l.noteClue(r, noNetwork, text)
+	// Images carry this plugin everywhere, and it says so where there is no EFA.
+	case contains(text, "NET/OFI") && !contains(text, "GDRCopy") &&
+		containsAny(text, "nitialization", "Failed to initialize", "Initializing plugin", "fi_getinfo", "Only EFA"):
+		l.noteClue(r, pluginFailed, text)
 	default:
 		l.readTrouble(r)
 	}
@@ -50,33 +57,28 @@ func (l *Log) readUnopened(r *record) {
 }
 
 func (l *Log) readTrouble(r *record) {
-	t := classify(r.text)
-	if t == otherWarning && r.inSentence() {
-		return
-	}
-	var h *host
-	var p *process
-	if !r.quoted {
-		h, p = l.process(r)
-	}
-	switch {
+	switch t := classify(r.text); {
 	case t == nil:
-	case t == otherWarning && h != nil && starts(r.text, "NET/OFI") && p.proof < chosen:
-		// Images carry this plugin everywhere, and it complains where there is no EFA.
-		h.clues[pluginFailed].note(l.at, r.text)
-	case t == otherWarning && r.cut:
+	case r.quoted:
+		l.noteProblem(t, r, nil).quoted = true
 	default:
-		if problem := l.noteProblem(t, r, h); p != nil {
-			p.warned = problem
-		}
+		h, p := l.lookUp(r)
+		p.warned = l.noteProblem(t, r, h)
 	}
 }
 
 func (l *Log) noteProblem(t *trouble, r *record, h *host) *problem {
-	i := slices.IndexFunc(l.problems, func(p *problem) bool { return p.trouble == t })
-	if i < 0 {
+	var words, wording string
+	if t == otherWarning { // known by its start, without numbers; a quotation of it has a launcher's prefix too
+		words = string(slices.DeleteFunc(slices.Clone(r.text), isDigit))
+		wording = words[:min(len(words), 32)]
+	}
+	i := slices.IndexFunc(l.problems, func(p *problem) bool { return p.trouble == t && strings.Contains(words, p.wording) })
+	if i < 0 && t == otherWarning && len(l.problems) >= maxProblems {
+		return l.noteProblem(moreWarnings, r, h)
+	} else if i < 0 {
 		i = len(l.problems)
-		l.problems = append(l.problems, &problem{trouble: t, sighting: sighting{l.at, clip(r.text)}, host: h})
+		l.problems = append(l.problems, &problem{trouble: t, sighting: sighting{l.at, clip(r.text)}, host: cmp.Or(h, new(host)), wording: wording})
 	}
 	if !r.quoted || l.problems[i].count == 0 {
 		l.problems[i].count++
@@ -107,16 +109,18 @@ func classify(text []byte) *trouble {
 		return unequalCounts
 	case contains(text, "register memory") && contains(text, "Cannot allocate memory"):
 		return cannotPin
+	case contains(text, "NET/OFI") && contains(text, " register memory"):
+		return cannotRegister
 	case contains(text, "/dev/shm") && !containsAny(text, "attaching", "unlink"), contains(text, "posix_fallocate failed"):
 		return noSharedMemory
 	case contains(text, "Unable to insert remote address"):
 		return unreachableEFA
-	case starts(text, "NET/OFI") && contains(text, "completed with error"):
+	case contains(text, "NET/OFI") && contains(text, "completed with error"):
 		return failedTransfer
 	case containsAny(text, "Accept failed", "execute operation Close", "Could not receive type from localRank", "NET/Plugin", "TUNER/", "PROFILER/",
-		"driver shutting down"):
+		"driver shutting down", "NUMA auto balancing", "iommu=pt", "GDRCopy"):
 		return nil
-	case containsAny(text, "closed by remote peer", "reset by peer", "Broken pipe", "[Proxy Service", "[Service thread]", "Socket recv failed",
+	case containsAny(text, "closed by remote peer", "reset by peer", "Broken pipe", "[Proxy Service", "closing connection", "Socket recv failed",
 		"in abort state", "encountered a fatal error"):
 		return peerClosed
 	case containsAny(text, "Cuda failure", "CUDA failure", "HIP failure", "Duplicate GPU detected", "Message truncated", "message truncated", "collective mismatch"):
@@ -173,7 +177,7 @@ func classifyCall(text []byte) *trouble {
 		if starts(gid, "index") {
 			gid = after(gid, "local GID ")
 		}
-		routable := len(gid) > 0 && !starts(gid, "::,") && !starts(gid, "fe80:") && !starts(gid, "N/A")
+		routable := !starts(gid, "::,") && !starts(gid, "fe80:") && !starts(gid, "N/A") // or not shown
 		if routable && containsAny(text, "timed out", "unreachable", "No route") {
 			return unresolvedPeer
 		}
@@ -208,9 +212,4 @@ func classifyConnect(text []byte) *trouble {
 		return unreachablePeer
 	}
 	return refused
-}
-
-// failsToConnect is true of the troubles that a lonely address explains.
-func (t *trouble) failsToConnect() bool {
-	return t == refused || t.code == code.SocketIfname && t != noInterface
 }

@@ -29,9 +29,9 @@ type check struct {
 	// export is the directives' --export, if srun inherits it.
 	export   string
 	inherits bool
-	// someSpanMany means that a command says by itself that it spans nodes.
-	someSpanMany bool
-	found        finding.List
+	// told is the widest span that a command gives by itself.
+	told  ncclenv.Span
+	found finding.List
 }
 
 // Check reads a script, whose lines end in \n.
@@ -72,7 +72,9 @@ func Check(file, text string) ([]finding.Finding, error) {
 	if !strings.Contains(text, "SLURM_EXPORT_ENV") {
 		c.export, c.inherits = shell.Option(c.options, "--export")
 	}
-	c.someSpanMany = slices.ContainsFunc(c.script.Commands, func(command shell.Command) bool { return command.Span() == ncclenv.ManyNodes })
+	for _, command := range c.script.Commands {
+		c.told = max(c.told, command.Span())
+	}
 	for _, command := range c.script.Commands {
 		span := c.spanOf(command)
 		c.found = append(c.found, command.Check(ncclenv.Job{Span: span})...)
@@ -150,7 +152,7 @@ func (c *check) spanOf(command shell.Command) ncclenv.Span {
 		nodes, _ := shell.Option(options, "--nodes", "-N")
 		step = shell.SpanOf(nodes)
 	}
-	if step == ncclenv.OneNode && c.someSpanMany {
+	if step == ncclenv.OneNode && c.told == ncclenv.ManyNodes {
 		return ncclenv.ManyNodes // a step for each node
 	}
 	if step == ncclenv.OneNode && c.span == ncclenv.ManyNodes {
@@ -212,7 +214,7 @@ func (c *check) describe(top finding.Place) {
 		ncclenv.MaybeManyNodes: "Read as a job script that does not fix its number of nodes.",
 		ncclenv.OneNode:        "Read as a job script for one node.",
 		ncclenv.ManyNodes:      "Read as a job script for several nodes.",
-	}[c.span]
+	}[cmp.Or(c.span, c.told)]
 	if len(c.script.Sourced) > 0 {
 		evidence += " It sources " + finding.Names(c.script.Sourced) + ", which was not read."
 	}

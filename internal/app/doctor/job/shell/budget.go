@@ -35,16 +35,6 @@ var ErrTooLong = errors.New("it has too many commands or variables to follow, or
 // thousands. The zero value is full.
 type Budget struct{ spent int }
 
-func freeWorkOf(script string) int { return freeWork + freeWorkPerByte*len(script) }
-
-func (b *Budget) allowance(script string) int {
-	return min(freeWorkOf(script)+maxSharedWork-b.spent, maxWork)
-}
-
-func (b *Budget) charge(script string, work int) {
-	b.spent = min(b.spent+max(work-freeWorkOf(script), 0), maxSharedWork)
-}
-
 // spend counts work, and reports whether the script may still be followed.
 func (f *follower) spend(work int) bool {
 	if f.work += work; f.work > f.allowedWork {

@@ -29,12 +29,6 @@ func (c Command) Runs(programs ...string) (args []string, found bool) {
 	return c.Args[i+1:], i >= 0
 }
 
-// launches reports whether it is a launcher of ranks, such as srun or torchrun.
-func (c Command) launches() bool {
-	_, found := c.Runs(launchers...)
-	return found
-}
-
 // Option returns the value of the last of some options, as "-N 2", "-N2" or "--nodes=2".
 func Option(args []string, names ...string) (value string, found bool) {
 	for i, arg := range args {
@@ -59,6 +53,9 @@ func (f *follower) call(call *syntax.CallExpr, redirects []*syntax.Redirect) {
 			f.assign(a, false)
 		}
 		return
+	}
+	if name := call.Args[0].Lit(); name == "echo" || name == "printf" {
+		defer func(joined error) { f.joined = joined }(f.joined) // a message may have any spaces
 	}
 	var args []string
 	var words []*syntax.Word // that gave each
@@ -163,10 +160,10 @@ func (f *follower) run(args []string, words []*syntax.Word, redirects []*syntax.
 		}
 	}
 	c.Wraps = f.commands > before
-	switch {
+	switch _, launches := c.Runs(launchers...); {
 	case len(f.Commands) >= maxCommands:
 		f.err = ErrTooLong
-	case c.launches():
+	case launches:
 		if f.last != nil && c.Wraps {
 			f.keep(*f.last)
 		}

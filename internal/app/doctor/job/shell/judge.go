@@ -2,6 +2,7 @@ package shell
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,10 +28,20 @@ func SpanOf(nodes string) ncclenv.Span {
 	return ncclenv.MaybeManyNodes
 }
 
+// slots follow a host's name in mpirun's list.
+var slots = regexp.MustCompile(`:[^,]*`)
+
 // Span is what the command's launcher of ranks, such as torchrun, is told.
 func (c Command) Span() ncclenv.Span {
 	if slices.Contains(c.Args, "--standalone") {
 		return ncclenv.OneNode
+	}
+	if args, isMPI := c.Runs("mpirun", "mpiexec"); isMPI {
+		list, _ := Option(args, "-H", "-host", "--host", "-hosts")
+		hosts := strings.Split(slots.ReplaceAllString(list, ""), ",")
+		if len(slices.Compact(hosts)) > 1 {
+			return ncclenv.ManyNodes
+		}
 	}
 	nodes, _ := Option(c.Args, "--nnodes", "--num_nodes", "--num-nodes", "--num_machines", "--num-machines")
 	return SpanOf(nodes)
@@ -69,18 +80,10 @@ func (c Command) Check(job ncclenv.Job) []finding.Finding {
 
 // Mistakes are the findings on the settings that no command gets.
 func (s Script) Mistakes(span ncclenv.Span) []finding.Finding {
-	var found finding.List
-	for _, u := range s.Unused {
-		switch u.Why {
-		case NotExported:
-			found.AddAt(u.Place, span.Lesser(), code.EnvMisplaced, u.Name,
-				"It is set but not exported, so the job's programs do not see it.", "Put 'export' before it.")
-		case TooLate:
-			found.AddAt(u.Place, span.Lesser(), code.EnvMisplaced, u.Name,
-				"It is set after the last command that could use it.", "Move it above the command that starts the job.")
-		case Spaced:
-			found.AddAt(u.Place, finding.Warn, code.EnvInvalid, u.Name,
-				"With a space before the =, the shell does not set it.", "Write export "+u.Name+"=VALUE, with no spaces.")
+	found := slices.Clone(s.mistakes)
+	for i, f := range found {
+		if f.Code == code.EnvMisplaced {
+			found[i].Severity = span.Lesser()
 		}
 	}
 	return found

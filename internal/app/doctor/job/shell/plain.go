@@ -3,47 +3,19 @@ package shell
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 )
 
-var (
-	helpers = strings.Fields("set unset ulimit source . eval exec exit return env sbatch conda spack docker podman apptainer singularity")
-	program = regexp.MustCompile(`^(python[\d.]*|\.{0,2}/[\w./-]+)$`)
-)
+// program is a name that people give to programs, unlike "steps:", "FROM", "The" or "-".
+var program = regexp.MustCompile(`^([a-z_./~][\w./+-]*|[:[]|)$`)
 
-// IsPlain reports whether text is shell in which every command is one that job scripts
-// have. Being valid shell proves little: so are most Makefiles, and much prose.
+// IsPlain reports whether text is shell whose commands all look like commands. Being
+// valid shell proves little: so are most Makefiles, and much prose.
 func IsPlain(text string) bool {
 	parsed, err := parse(text)
-	if err != nil {
-		return false
-	}
-	known := make(map[string]bool)
-	for _, name := range slices.Concat(launchers, bystanders, shells, helpers) {
-		known[name] = true
-	}
-	plain, depth := true, 0
-	syntax.Walk(parsed, func(node syntax.Node) bool {
-		switch node := node.(type) {
-		case nil:
-			depth--
-			return true
-		case *syntax.Word: // whose substitutions may run anything
-			return false
-		case *syntax.FuncDecl:
-			if node.Name != nil {
-				known[node.Name.Value] = true
-			}
-		case *syntax.CallExpr:
-			if len(node.Args) > 0 && !known[node.Args[0].Lit()] && !program.MatchString(node.Args[0].Lit()) {
-				plain = false
-			}
-		}
-		depth++
-		plain = plain && depth <= maxDepth
-		return plain
+	return err == nil && !slices.ContainsFunc(parsed.Stmts, func(s *syntax.Stmt) bool {
+		call, ok := s.Cmd.(*syntax.CallExpr)
+		return ok && (len(call.Args) > 0 && !program.MatchString(call.Args[0].Lit()) || len(call.Args) > 1 && call.Args[1].Lit() == "=")
 	})
-	return plain
 }

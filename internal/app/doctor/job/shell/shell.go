@@ -3,12 +3,15 @@
 package shell
 
 import (
+	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/verbena-rdma/verbena/internal/app/doctor/code"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/ncclenv"
 )
@@ -19,8 +22,8 @@ const maxBranches = 16
 type Script struct {
 	// Commands are those that start a job's processes, and the last that might.
 	Commands []Command
-	// Unused are settings that no command gets.
-	Unused []Unused
+	// mistakes are the findings on settings that no command gets.
+	mistakes finding.List
 	// Sourced are the files that it reads, which were not.
 	Sourced []string
 	// FirstCommand is a line, or 0.
@@ -47,23 +50,6 @@ type Command struct {
 	Wraps bool
 }
 
-// An Unused setting is one with no effect.
-type Unused struct {
-	Name string
-	finding.Place
-	Why Mistake
-}
-
-// A Mistake is why a setting has no effect.
-type Mistake int
-
-// The mistakes.
-const (
-	NotExported Mistake = iota
-	TooLate
-	Spaced // NAME = VALUE
-)
-
 type variable struct {
 	ncclenv.Setting
 	exported bool
@@ -85,6 +71,7 @@ type follower struct {
 	memlock  ncclenv.Setting
 	last     *Command // if it is no launcher
 	commands int
+	joined   error // for a word with a no-break space
 
 	// guarded means in any branch or loop. Even where a setting there counts as made, an exit may not be taken.
 	guarded bool
@@ -100,18 +87,16 @@ func (b *Budget) Follow(start finding.Place, text string, environment ncclenv.Se
 	if len(text) > MaxSize {
 		return Script{}, ErrTooLong
 	}
+	free := freeWork + freeWorkPerByte*len(text)
 	f := &follower{
 		file: start.File, variables: map[string]variable{}, functions: map[string]*syntax.Stmt{}, expanded: map[string]bool{},
 		lineOf:      func(pos syntax.Pos) int { return start.Line + int(pos.Line()) - 1 },
-		allowedWork: b.allowance(text),
+		allowedWork: min(free+maxSharedWork-b.spent, maxWork),
 	}
 	for name, setting := range environment {
 		f.variables[name] = variable{Setting: setting, exported: true}
 	}
 	parsed, err := parse(text)
-	if err == nil && strings.Contains(text, noBreakSpace) {
-		err = findNoBreakSpace(parsed)
-	}
 	if err != nil {
 		return Script{}, err
 	}
@@ -120,11 +105,15 @@ func (b *Budget) Follow(start finding.Place, text string, environment ncclenv.Se
 	}
 	f.statements(parsed.Stmts)
 	f.finish(start)
-	b.charge(text, f.work)
-	return f.Script, f.err
+	b.spent = min(b.spent+max(f.work-free, 0), maxSharedWork)
+	return f.Script, cmp.Or(f.err, f.joined)
 }
 
+// A command that is copied from a manual may have its prompt, and a <name> to fill in.
+var prompt, blank = regexp.MustCompile(`(?m)^\$ `), regexp.MustCompile(`([=/ ])<[A-Za-z][\w -]*[A-Za-z]>`)
+
 func parse(text string) (*syntax.File, error) {
+	text = blank.ReplaceAllString(prompt.ReplaceAllString(text, ""), "$1$"+unknown)
 	language := syntax.LangBash
 	if first, _, _ := strings.Cut(text, "\n"); strings.HasPrefix(first, "#!") && strings.Contains(first, "zsh") {
 		language = syntax.LangZsh
@@ -136,15 +125,20 @@ func (f *follower) finish(start finding.Place) {
 	if f.last != nil {
 		f.keep(*f.last)
 	} else if f.commands == 0 { // it is meant to be sourced
+		if !slices.ContainsFunc(slices.Collect(maps.Values(f.variables)), func(v variable) bool { return v.exported }) {
+			for name, v := range f.variables { // or is an nccl.conf, or Docker's --env-file
+				f.set(name, v.Value, v.Place, true)
+			}
+		}
 		f.keep(f.command(start, nil))
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.variables)) {
 		switch v := f.variables[name]; {
 		case !ncclenv.ChoosesNetwork(name) || f.expanded[name] || v.Line == 0 || v.branches != nil:
 		case !v.exported:
-			f.Unused = append(f.Unused, Unused{name, v.Place, NotExported})
+			f.mistakes.AddAt(v.Place, finding.Warn, code.EnvMisplaced, name, "It is set but not exported, so the job's programs do not see it.", "Put 'export' before it.")
 		case v.after == f.commands && f.commands > 0:
-			f.Unused = append(f.Unused, Unused{name, v.Place, TooLate})
+			f.mistakes.AddAt(v.Place, finding.Warn, code.EnvMisplaced, name, "It is set after the last command that could use it.", "Move it above the command that starts the job.")
 		}
 	}
 }

@@ -1,12 +1,14 @@
 package shell
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/verbena-rdma/verbena/internal/app/doctor/code"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/ncclenv"
 )
@@ -119,7 +121,7 @@ func (f *follower) shadow(name string) {
 
 func (f *follower) noteSpaced(name string, at syntax.Node) {
 	if ncclenv.ChoosesNetwork(name) {
-		f.Unused = append(f.Unused, Unused{name, f.place(at), Spaced})
+		f.mistakes.AddAt(f.place(at), finding.Warn, code.EnvInvalid, name, "With a space before the =, the shell does not set it.", "Write export "+name+"=VALUE, with no spaces.")
 	}
 }
 
@@ -164,6 +166,9 @@ func (f *follower) expandPart(part syntax.WordPart, quoted bool) string {
 		f.spendOn(part.Value) // which escapes may shrink to nothing
 		if quoted {
 			return quotedEscapes.Replace(part.Value)
+		}
+		if f.joined == nil && strings.Contains(part.Value, "\u00a0") { // from a web page; to a shell it is a letter
+			f.joined = fmt.Errorf("line %d has a no-break space, which joins words; type a plain one", f.lineOf(part.Pos()))
 		}
 		return bareEscapes.Replace(part.Value)
 	case *syntax.SglQuoted:
