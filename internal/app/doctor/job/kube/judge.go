@@ -43,7 +43,8 @@ func (v *verdict) report(u use, at finding.Place, severity finding.Severity, cau
 // isGang is true of the kinds whose pods work as one, such as PyTorchJob and RayJob. Those of a
 // Job, a StatefulSet or a RayCluster may, and those of a Deployment do not.
 func isGang(kind string) bool {
-	return strings.HasSuffix(kind, "Job") && kind != "Job" && kind != "CronJob" || kind == "JobSet" || kind == "LeaderWorkerSet"
+	kind = strings.ToLower(kind)
+	return strings.HasSuffix(kind, "job") && kind != "job" && kind != "cronjob" || kind == "jobset" || kind == "leaderworkerset"
 }
 
 func (v *verdict) judgeWorkload(w *workload) {

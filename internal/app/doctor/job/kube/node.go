@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"strconv"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -147,7 +148,7 @@ func measure(n *yaml.Node, depth int, inAlias bool, aliased *int) error {
 }
 
 // count reads a number of replicas, which is 0 if it is a placeholder.
-func (n node) count() (value int) {
-	n.decode(&value)
+func (n node) count() int {
+	value, _ := strconv.Atoi(n.text())
 	return min(max(value, 0), math.MaxInt16)
 }

@@ -132,7 +132,7 @@ var (
 	timeouts = []string{"Watchdog caught collective operation timeout", "watchdog got stuck"}
 	// exits are how torchrun, srun, mpirun, DeepSpeed, PyTorch's hook for uncaught exceptions and libstdc++ report a death.
 	exits = []string{
-		"ChildFailedError", ": Exited with exit code", ": Out Of Memory", ": Killed", "Segmentation fault", "exited on signal",
+		"ChildFailedError", "srun: error: ", "Segmentation fault", "exited on signal",
 		"exited with non-zero status", "exits with return code", "]: Traceback (most", "terminate called", "Test CUDA failure",
 	}
 )

@@ -33,8 +33,8 @@ func (l *Log) readWarning(r *record) {
 	case contains(text, "Failed to initialize any NET plugin") || contains(text, "Error: network ") && contains(text, "not found"):
 		l.noteClue(r, noNetwork, text)
 	// Images carry this plugin everywhere, and it says so where there is no EFA.
-	case contains(text, "NET/OFI") && !contains(text, "GDRCopy") &&
-		containsAny(text, "nitialization", "Failed to initialize", "Initializing plugin", "fi_getinfo", "Only EFA"):
+	case contains(text, "NET/OFI") && containsAny(text, "nccl initialization failed", "Failing initialization", "initialize rdma protocol",
+		"initialize sendrecv protocol", "Initializing plugin failed", "fi_getinfo", "Only EFA"):
 		l.noteClue(r, pluginFailed, text)
 	default:
 		l.readTrouble(r)
@@ -118,9 +118,9 @@ func classify(text []byte) *trouble {
 	case contains(text, "NET/OFI") && contains(text, "completed with error"):
 		return failedTransfer
 	case containsAny(text, "Accept failed", "execute operation Close", "Could not receive type from localRank", "NET/Plugin", "TUNER/", "PROFILER/",
-		"driver shutting down", "NUMA auto balancing", "iommu=pt", "GDRCopy"):
+		"driver shutting down", "NUMA auto balancing", "iommu=pt", "Failed to initialize GDRCopy"):
 		return nil
-	case containsAny(text, "closed by remote peer", "reset by peer", "Broken pipe", "[Proxy Service", "closing connection", "Socket recv failed",
+	case containsAny(text, "closed by remote peer", "reset by peer", "Broken pipe", "Failed to execute operation", "closing connection", "Socket recv failed",
 		"in abort state", "encountered a fatal error"):
 		return peerClosed
 	case containsAny(text, "Cuda failure", "CUDA failure", "HIP failure", "Duplicate GPU detected", "Message truncated", "message truncated", "collective mismatch"):
