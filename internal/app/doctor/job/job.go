@@ -58,18 +58,16 @@ type exam struct {
 // Examine reads files, all of one job, and returns the findings with causes first.
 // It fails if a file cannot be read, or if none can be checked.
 func Examine(ctx context.Context, files []string, stdin io.Reader) ([]finding.Finding, error) {
-	type result struct {
-		found []finding.Finding
-		err   error
-	}
-	done := make(chan result, 1)
+	var found []finding.Finding
+	var err error
+	done := make(chan struct{})
 	go func() { // a read from a terminal cannot be cancelled
-		found, err := examine(files, stdin)
-		done <- result{found, err}
+		found, err = examine(files, stdin)
+		close(done)
 	}()
 	select {
-	case r := <-done:
-		return r.found, r.err
+	case <-done:
+		return found, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -37,10 +37,7 @@ type stream struct {
 }
 
 func (s *stream) Read(p []byte) (int, error) {
-	if s.log.Recognized() {
-		return s.Reader.Read(p)
-	}
-	if s.bytes > maxPreamble || s.lines > maxPreambleLines {
+	if !s.log.Recognized() && (s.bytes > maxPreamble || s.lines > maxPreambleLines) {
 		return 0, errNoLogInStream
 	}
 	n, err := s.Reader.Read(p)

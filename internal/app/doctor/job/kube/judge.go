@@ -61,13 +61,12 @@ func (v *verdict) judgeWorkload(w *workload) {
 		}
 	}
 	span, isGroup := spanOf(w, uses)
-	asks, plugin := w.has(isRDMA), w.has(isEFA)
+	job := ncclenv.Job{Span: span, Plugin: w.has(isEFA)}
+	if w.has(isRDMA) && span == ncclenv.MaybeManyNodes {
+		job.Span = ncclenv.ManyNodes // whoever asks for RDMA means to use it
+	}
 	for _, u := range uses {
 		u.span = span
-		job := ncclenv.Job{Span: span, Plugin: plugin}
-		if asks && span == ncclenv.MaybeManyNodes {
-			job.Span = ncclenv.ManyNodes // whoever asks for RDMA means to use it
-		}
 		var found []finding.Finding
 		for _, command := range u.followed.Commands {
 			found = append(found, command.Check(job)...)

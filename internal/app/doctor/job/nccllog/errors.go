@@ -101,7 +101,7 @@ func (v *verdict) narrow(p *problem) *trouble {
 		return mixedLinks
 	case p.trouble == unresolvedPeer && p.isVague() && v.usesFirstGID(h):
 		return badGID
-	case p.trouble == badGID && h.usesLink("IB") && !h.usesLink("RoCE") && !h.clues[forcedGID].seen():
+	case p.trouble == badGID && v.usesLink(h, "IB") && !v.usesLink(h, "RoCE") && !h.clues[forcedGID].seen():
 		return refusedAddress
 	}
 	return p.trouble
@@ -112,16 +112,26 @@ func (p *problem) isVague() bool {
 	return strings.Contains(p.text, "ibv_modify_qp") && !strings.Contains(p.text, "local GID")
 }
 
+// usesLink goes by the connections. If those are not shown, or only from one end, any listed device may be used.
+func (v *verdict) usesLink(h *host, link string) bool {
+	for i, d := range h.devices {
+		if d.link == link && (h.used>>i&1 == 1 || h.used == 0 || v.namedHosts < 2 || h.used>>len(h.devices) != 0) {
+			return true
+		}
+	}
+	return false
+}
+
 func (v *verdict) mixesLinks() bool {
-	return slices.ContainsFunc(v.hosts, func(h *host) bool { return h.usesLink("IB") }) &&
-		slices.ContainsFunc(v.hosts, func(h *host) bool { return h.usesLink("RoCE") })
+	return slices.ContainsFunc(v.hosts, func(h *host) bool { return v.usesLink(h, "IB") }) &&
+		slices.ContainsFunc(v.hosts, func(h *host) bool { return v.usesLink(h, "RoCE") })
 }
 
 // usesFirstGID knows that 0 was the default index before NCCL 2.21.
 func (v *verdict) usesFirstGID(h *host) bool {
 	var major, minor int
 	_, err := fmt.Sscanf(v.version, "%d.%d", &major, &minor)
-	return h.clues[forcedGID].text == "0" || err == nil && major == 2 && minor < 21 && !h.clues[forcedGID].seen() && h.usesLink("RoCE")
+	return h.clues[forcedGID].text == "0" || err == nil && major == 2 && minor < 21 && !h.clues[forcedGID].seen() && v.usesLink(h, "RoCE")
 }
 
 // suspects adds what else could have made a connection fail.

@@ -202,13 +202,3 @@ func (l *Log) readDevices(list string) []device {
 	}
 	return l.lists[list]
 }
-
-// usesLink goes by the connections. If they show none of the listed devices, any may be used.
-func (h *host) usesLink(link string) bool {
-	for i, d := range h.devices {
-		if d.link == link && (h.used>>i&1 == 1 || h.used == 0 || h.used>>len(h.devices) != 0) {
-			return true
-		}
-	}
-	return false
-}

@@ -5,6 +5,7 @@
 package nccllog
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -179,6 +180,9 @@ func (l *Log) lookUp(r *record) (*host, *process) {
 	origin := parseHead(r.head)
 	name, pid := origin.host, origin.pid
 	h := l.hostNamed[string(name)]
+	if bare := bytes.TrimLeft(name, "0123456789"); h == nil && len(bare) > 0 {
+		h = l.hostNamed[string(bare)] // a record that broke into another's number
+	}
 	if h == nil {
 		h = &host{name: string(name)}
 		l.hostNamed[h.name], l.hosts = h, append(l.hosts, h)

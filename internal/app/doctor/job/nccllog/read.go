@@ -125,9 +125,9 @@ func after(text []byte, part string) []byte {
 }
 
 var (
-	// failureLine has the wordings of PyTorch, XLA and nccl-tests, and ncclGetErrorString's, which any program may print.
+	// failureLine has the wordings of PyTorch, XLA, Horovod and nccl-tests, and ncclGetErrorString's, which any program may print.
 	failureLine = regexp.MustCompile(`NCCL ([Ee]rror( in| \d+)?:|timeout in:|operation .* failed|communicator was aborted)|Test NCCL failure|` +
-		`nccl(\w+Error|Invalid\w+): |unhandled (system|cuda) error|remote process exited or|with NCCL_DEBUG=\w+ for details\)|thread terminated with exception|` +
+		`nccl(\w+Error|Invalid\w+|\w+ failed): |unhandled (system|cuda) error|remote process exited or|with NCCL_DEBUG=\w+ for details\)|thread terminated with exception|` +
 		`\[E[\d:. ]+ProcessGroupNCCL`)
 	timeouts = []string{"Watchdog caught collective operation timeout", "watchdog got stuck"}
 	// exits are how torchrun, srun, mpirun, DeepSpeed, PyTorch's hook for uncaught exceptions and libstdc++ report a death.
@@ -152,22 +152,25 @@ func (l *Log) readForeign(line []byte, mayBeCut bool) {
 	} else if follows {
 		quoted = line
 	}
+	whole := &record{text: bytes.TrimSpace(line)}
 	switch mentions := containsAny(line, "NCCL", "nccl"); {
 	case mentions && containsAny(line, timeouts...):
 		l.noteSign()
-		l.noteProblem(watchdog, &record{text: bytes.TrimSpace(line)}, nil)
+		l.noteProblem(watchdog, whole, nil)
 	case mentions && failureLine.Match(line):
 		l.noteSign()
 		l.readVersion(line)
 		l.died = true
-		l.noteProblem(programError, &record{text: bytes.TrimSpace(line)}, nil)
+		l.noteProblem(programError, whole, nil)
 		if entry, _, found := bytes.Cut(after(line, "(may be unrelated) '"), []byte("'.")); found { // XLA's quotation
 			quoted = entry
 		}
 	case containsAny(line, exits...):
-		l.noteProblem(rankDied, &record{text: bytes.TrimSpace(line)}, nil)
+		l.noteProblem(rankDied, whole, nil)
+	case contains(line, "<warn>") && contains(line, ":cq:"): // libfabric's, on a transfer
+		l.noteProblem(otherWarning, &record{text: bytes.TrimSpace(after(line, "<warn>"))}, nil)
 	case contains(line, "Traceback (most recent call last)"):
-		l.noteProblem(exception, &record{text: bytes.TrimSpace(line)}, nil)
+		l.noteProblem(exception, whole, nil)
 	case mentions && (l.readVersion(line) && versionLine.Match(line) || torchLine.Match(line) || contains(line, testsBanner)):
 		l.noteSign()
 	}

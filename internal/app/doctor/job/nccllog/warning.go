@@ -118,7 +118,7 @@ func classify(text []byte) *trouble {
 	case contains(text, "NET/OFI") && contains(text, "completed with error"):
 		return failedTransfer
 	case containsAny(text, "Accept failed", "execute operation Close", "Could not receive type from localRank", "NET/Plugin", "TUNER/", "PROFILER/",
-		"driver shutting down", "NUMA auto balancing", "iommu=pt", "Failed to initialize GDRCopy"):
+		"driver shutting down", " which can lead to ", "Failed to initialize GDRCopy"): // "can lead to" is RCCL's advice at every start
 		return nil
 	case containsAny(text, "closed by remote peer", "reset by peer", "Broken pipe", "Failed to execute operation", "closing connection", "Socket recv failed",
 		"in abort state", "encountered a fatal error"):

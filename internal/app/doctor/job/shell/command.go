@@ -160,7 +160,7 @@ func (f *follower) run(args []string, words []*syntax.Word, redirects []*syntax.
 		}
 	}
 	c.Wraps = f.commands > before
-	_, onlyLooks := c.Runs("hostname", "nvidia-smi") // as a script does to see that its nodes are up
+	_, onlyLooks := c.Runs("hostname", "nvidia-smi", "rocm-smi", "amd-smi") // as a script does to see that its nodes are up
 	switch _, launches := c.Runs(launchers...); {
 	case onlyLooks && !c.Wraps:
 	case len(f.Commands) >= maxCommands:

@@ -110,7 +110,7 @@ func (b *Budget) Follow(start finding.Place, text string, environment ncclenv.Se
 }
 
 // A command that is copied from a manual may have its prompt, and a <name> to fill in.
-var prompt, blank = regexp.MustCompile(`(?m)^\$ `), regexp.MustCompile(`([=/ ])<[A-Za-z][\w -]*[A-Za-z]>`)
+var prompt, blank = regexp.MustCompile(`(?m)^\$ `), regexp.MustCompile(`([=/ ])<[A-Za-z][\w ()./-]*[A-Za-z)]>`)
 
 func parse(text string) (*syntax.File, error) {
 	text = blank.ReplaceAllString(prompt.ReplaceAllString(text, ""), "$1$"+unknown)
