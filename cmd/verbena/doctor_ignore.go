@@ -36,7 +36,7 @@ func (f *ignoreFlag) Type() string   { return "stringSlice" }
 // apply keeps an ignored finding in the report, so that nothing falls back silently.
 func (f *ignoreFlag) apply(findings []finding.Finding) []finding.Finding {
 	for i, found := range findings {
-		if slices.Contains(*f, string(found.Code)) {
+		if found.Severity != finding.Info && slices.Contains(*f, string(found.Code)) {
 			findings[i].Severity, findings[i].Evidence, findings[i].Fix = finding.Info, "Ignored. "+found.Evidence, ""
 		}
 	}

@@ -54,6 +54,8 @@ func TestIgnoredFindingsAreOnlyInfo(t *testing.T) {
 		{onTCP, "--ignore memlock", "verdict: fail"},
 		{onTCP, "--ignore acs,socket-fallback --ignore memlock", "INFO     socket-fallback"},
 		{onTCP + "RuntimeError: NCCL Error 2: unhandled system error\n", "--ignore socket-fallback", "verdict: fail (1 fail"},
+		{"NCCL version 2.21.5+cuda12.4\n", "--ignore log-too-quiet", "INFO     log-too-quiet"},
+		{onTCP, "--ignore socket-fallback,transport", "INFO     transport: rank 0 on a\n         stdin:1\n         Network"},
 		{onTCP, "--ignore socket", `no finding has the code "socket"`},
 	} {
 		var out strings.Builder

@@ -5,6 +5,7 @@ package job
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,6 @@ const (
 
 	startSize   = 1 << 20
 	maxManifest = 64 << 20
-	maxScript   = shell.MaxSize
 )
 
 var (
@@ -113,16 +113,12 @@ func unchecked(refusals []refusal) []finding.Finding {
 func withoutRepeats(found []finding.Finding) (kept []finding.Finding) {
 	type sameness struct {
 		finding.Place
-		code             finding.Code
-		subject, onlyOne string
+		code          finding.Code
+		subject, text string
 	}
 	seen := make(map[sameness]bool)
 	for _, f := range finding.NewReport(found).Findings {
-		key := sameness{f.Place, f.Code, f.Subject, f.Fix}
-		if f.Fix == "" {
-			key.onlyOne = f.Evidence
-		}
-		if !seen[key] {
+		if key := (sameness{f.Place, f.Code, f.Subject, cmp.Or(f.Fix, f.Evidence)}); !seen[key] {
 			seen[key], kept = true, append(kept, f)
 		}
 	}
@@ -160,7 +156,7 @@ func (e *exam) read(name string, r io.Reader) error {
 	case kind == manifest:
 		return e.readWhole(name, maxManifest, func(text []byte) error { return e.objects.Read(name, text) })
 	case kind == script:
-		return e.readWhole(name, maxScript, func(text []byte) error {
+		return e.readWhole(name, shell.MaxSize, func(text []byte) error {
 			found, err := sbatch.Check(name, string(text))
 			if e.found = append(e.found, found...); err != nil {
 				return fmt.Errorf("it cannot be read as a shell script: %w", err)

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
+	"github.com/verbena-rdma/verbena/internal/app/doctor/job/shell"
 )
 
 func examineText(t testing.TB, text string) ([]finding.Finding, error) {
@@ -96,7 +97,9 @@ func TestCutLogInventsNothing(t *testing.T) {
 			if _, err := e.log.Read("f", strings.NewReader(text)); err != nil {
 				t.Fatal(err)
 			}
-			return slices.DeleteFunc(headlines(e.log.Findings()), func(line string) bool { return strings.HasPrefix(line, "unknown") })
+			return slices.DeleteFunc(headlines(e.log.Findings()), func(line string) bool {
+				return strings.HasPrefix(line, "unknown") || strings.Contains(line, "log-too-quiet")
+			})
 		}
 		end := 0
 		for line := range strings.Lines(s.text) {
@@ -157,7 +160,7 @@ func TestLimits(t *testing.T) {
 		"joined settings":  {"#SBATCH -N2\nexport A=1\u00a0NCCL_IB_DISABLE=1\nsrun x\n", "line 2 has a no-break space"},
 		"joined message":   {"#SBATCH -N2\necho a\u00a0b\nsrun x 'a\u00a0b' # a\u00a0b\n", ""},
 		"fork bomb":        {"#SBATCH -N2\nf() { f; f; }\nf\n", "call themselves"},
-		"large script":     {"#SBATCH -N2\n" + strings.Repeat("#\n", maxScript/2), "larger than 4 MiB"},
+		"large script":     {"#SBATCH -N2\n" + strings.Repeat("#\n", shell.MaxSize/2), "larger than 4 MiB"},
 		"too many hosts":   {hosts.String(), "32768 hosts"},
 		"doubling value":   {"#SBATCH -N2\nA=x\n" + strings.Repeat("A=$A$A\n", 200), ""},
 		"a vast quantity":  {strings.Replace(pod, "name: c", "resources: {limits: {rdma/ib: 1e999999999}}", 1), ""},
@@ -318,7 +321,55 @@ func TestUnknownWarningsAreQuotedUpToALimit(t *testing.T) {
 		fmt.Fprintf(&log, "a! %c%c is odd\n", 'a'+i/26, 'a'+i%26)
 	}
 	found, err := examineText(t, longHeads(log.String()))
-	if err != nil || finding.NewReport(found).Count(finding.Warn) != 33 || !strings.Contains(found[32].Evidence, "first of 68") {
+	if err != nil || finding.NewReport(found).Count(finding.Warn) != 34 || !strings.Contains(found[32].Evidence, "first of 68") {
 		t.Errorf("got error %v and %+v", err, found)
+	}
+}
+
+func TestDeathsAreSeenAnywhereInALine(t *testing.T) {
+	const healthy = "a> Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0/GDRDMA\n"
+	for _, c := range []struct{ want, line string }{
+		{"fail rank-died", "slurmstepd: error: *** STEP 41.0 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ***"},
+		{"fail rank-died", "slurmstepd: error: Detected 1 oom_kill event in StepId=41.0. Some of the step tasks have been OOM Killed."},
+		{"fail rank-died", "slurmstepd: error: *** JOB 41 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***"},
+		{"fail rank-died", "E0101 00:00:00.1 123 torch/distributed/elastic/multiprocessing/api.py:869] failed (exitcode: -9) local_rank: 0 (pid: 10) of binary: /usr/bin/python"},
+		{"warn rank-died", "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."},
+		{"warn rank-died", "RuntimeError: CUDA error: an illegal memory access was encountered"},
+		{"fail rank-died", "[n1:10   :0:10] Caught signal 7 (Bus error: nonexistent physical address)"},
+		{"fail rank-died", "[n1:00010] *** Process received signal ***"},
+		{"fail rank-died", "Fatal Python error: Aborted"},
+		{"warn rank-died", "slurm_script: line 12:  10 Killed                  python train.py"},
+		{"fail rank-died", "slurm_script: line 12:  10 Aborted                 (core dumped) python train.py"},
+		{"fail rank-died", "=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES"},
+		{"fail rank-died", "MPI_ABORT was invoked on rank 3 in communicator MPI_COMM_WORLD"},
+		{"fail rank-died", "ORTE has lost communication with a remote daemon."},
+		{"fail rank-died", "prterun has exited due to process rank 1 with PID 0 on node n2 calling"},
+		{"fail rank-died", "Primary job  terminated normally, but 1 process returned"},
+		{"warn rank-died", "ray.exceptions.ActorDiedError: The actor died unexpectedly before finishing this task."},
+		{"fail rank-died", "F0101 00:00:00.1 10 client.h:77] Terminating process because the JAX distributed service detected fatal errors."},
+		{"fail rank-died", "F external/xla/xla/service/rendezvous.cc:127] Termination timeout for `acquire clique` of 40 seconds exceeded. Exiting to ensure a consistent program state."},
+		{"fail nccl-error", "torch.distributed.DistBackendError: [1] is setting up NCCL communicator and retrieving ncclUniqueId from [0]"},
+		{"fail rank-died", "torch.distributed.DistNetworkError: Connection reset by peer"},
+		{"fail rank-died", "torch.distributed.DistStoreError: Timed out after 601 seconds waiting for clients. 1/2 clients joined."},
+		{"fail rank-died", "torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGKILL"},
+		{"fail nccl-error", "Failed, NCCL error main.cu:88 'internal error - please report this issue to the NCCL developers'"},
+		{"fail nccl-error", "cupy_backends.cuda.libs.nccl.NcclError: NCCL_ERROR_INVALID_USAGE: invalid usage"},
+		{"fail rank-died", ".. n1 pid 10: Test failure common.cu:876"},
+		{"fail rank-died", "# Out of bounds values : 12 FAILED"},
+		{"fail rank-died", "ERROR 01-01 [multiproc_worker_utils.py:120] Worker VllmWorkerProcess pid 10 died, exit code: -11"},
+		{"", "srun: error: ioctl(TIOCGWINSZ): Inappropriate ioctl for device"},
+		{"", "srun: error: WARNING: Multiple leaf switches contain nodes: n[1-4]"},
+		{"", "srun: error: Ignoring --cpu-bind: not supported"},
+		{"", "slurmstepd: error: couldn't chdir to `/home/a': No such file or directory: going to /tmp instead"},
+		{"warn rank-died", "sample 3 prompt: \"Why does my C program give Segmentation fault?\" reward 0.5"},
+		{"fail rank-died", "srun: error: Node failure on n2"},
+		{"", "# Out of bounds values : 0 OK"},
+	} {
+		for _, prefix := range []string{"", "1: ", "12: ", "123: "} {
+			found, err := examineText(t, longHeads(healthy)+prefix+c.line)
+			if got := strings.TrimSuffix(strings.Join(headlines(found), ", "), " stdin:2"); err != nil || got != c.want {
+				t.Errorf("%q: got error %v and %q, want %q", prefix+c.line, err, got, c.want)
+			}
+		}
 	}
 }

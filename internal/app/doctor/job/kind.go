@@ -25,10 +25,10 @@ var (
 	objectKind  = regexp.MustCompile(`(?m)(^[ \t-]*|[{,]\s*)["']?kind["']?\s*:`)
 	interpreter = regexp.MustCompile(`\A\s*#!`)
 	shellLine   = regexp.MustCompile(`\A\s*#!.*\b(ba|da|k|z)?sh\b`)
-	opening     = regexp.MustCompile(`\A(\s*#.*\n)*\s*#SBATCH\b`)
+	opening     = regexp.MustCompile(`\A(\s*#.*\n)*\s*#(SBATCH\b|(PBS|BSUB) +-)`)
 	directive   = regexp.MustCompile(`(?m)^#SBATCH\b`)
-	jobWord     = regexp.MustCompile(`NCCL_|\b(srun|mpirun|mpiexec|torchrun|deepspeed)\b|--gpus\b`)
-	jobCommand  = regexp.MustCompile(`(?m)^#SBATCH\b|^[^#\n]*(NCCL_\w+=|\b(srun|mpirun|mpiexec|torchrun|deepspeed|(docker|podman) run)[ \t])`)
+	jobWord     = regexp.MustCompile(`NCCL_|\b(srun|mpirun|mpiexec|torchrun|deepspeed|accelerate launch)\b|--gpus\b`)
+	jobCommand  = regexp.MustCompile(`(?m)^#SBATCH\b|^[^#\n]*((^|[;&|=]|\b(export|env|declare)\b.*|=.*)[ \t"']*\w*NCCL_\w+=|\b(srun|mpirun|mpiexec|torchrun|deepspeed|accelerate launch|(docker|podman) run)[ \t])`)
 )
 
 // kindOf goes by the start of a file, never by its name. A log may begin with a

@@ -27,10 +27,7 @@ func (s Span) Severity() finding.Severity {
 
 // Lesser is that of a fault that only slows traffic between nodes.
 func (s Span) Lesser() finding.Severity {
-	if s == OneNode {
-		return finding.Info
-	}
-	return finding.Warn
+	return [...]finding.Severity{MaybeManyNodes: finding.Warn, OneNode: finding.Info, ManyNodes: finding.Warn}[s]
 }
 
 func (s Span) caveat() string {

@@ -44,7 +44,7 @@ func (v *verdict) report(u use, at finding.Place, severity finding.Severity, cau
 // Job, a StatefulSet or a RayCluster may, and those of a Deployment do not.
 func isGang(kind string) bool {
 	kind = strings.ToLower(kind)
-	return strings.HasSuffix(kind, "job") && kind != "job" && kind != "cronjob" || kind == "jobset" || kind == "leaderworkerset"
+	return strings.HasSuffix(kind, "job") && !slices.Contains([]string{"job", "cronjob", "scaledjob"}, kind) || kind == "jobset" || kind == "leaderworkerset"
 }
 
 func (v *verdict) judgeWorkload(w *workload) {
@@ -141,17 +141,18 @@ func spanOf(w *workload, uses []use) (span ncclenv.Span, isGroup bool) {
 			workers, counted = workers+p.copies, counted && p.copies > 0
 		}
 	}
+	independent := slices.Contains([]string{"Deployment", "ReplicaSet", "DaemonSet", "Rollout", "CloneSet", "RayService"}, w.kind) && !w.splitsModel
 	switch gang := isGang(w.kind); {
 	case slices.ContainsFunc(w.pods, func(p *pod) bool { return p.overNVLink }):
 		return ncclenv.OneNode, false
 	case told != ncclenv.MaybeManyNodes:
 		return told, false
-	case workers > 1 && (gang || distributed && !slices.Contains([]string{"Deployment", "ReplicaSet", "DaemonSet"}, w.kind)):
+	case workers > 1 && (gang || distributed && !independent):
 		return ncclenv.ManyNodes, false
 	case workers == 1 && counted && (gang || w.kind == "Job") && w.life == nil:
 		return ncclenv.OneNode, false
 	}
-	return ncclenv.MaybeManyNodes, workers > 1 && !slices.Contains(closedKinds, w.kind)
+	return ncclenv.MaybeManyNodes, workers > 1 && !independent && !slices.Contains(closedKinds, w.kind)
 }
 
 // wantsRDMA reports whether the container's settings are of use only with RDMA.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -22,6 +23,8 @@ type workload struct {
 	// owner is the controller of a pod that exists, and life its state.
 	owner string
 	life  *life
+	// splitsModel means that a Ray service shows a model that is larger than a pod.
+	splitsModel bool
 }
 
 // A pod is a template, and how many are made from it.
@@ -93,6 +96,7 @@ func (s *Objects) addWorkload(o object) {
 			w.pods = append(w.pods, s.readPod(o, n, parent, role, copies))
 			return
 		}
+		w.splitsModel = w.splitsModel || n.get("numOfHosts").count() > 1
 		copies = min(copies*replicas(n), 1<<15)
 		for key, child := range n.fields() {
 			if strings.HasSuffix(key, "Template") && key != "jobTemplate" || key != "" && 'A' <= key[0] && key[0] <= 'Z' {
@@ -106,6 +110,11 @@ func (s *Objects) addWorkload(o object) {
 		}
 	}
 	visit(o.get("spec"), o.node, "", 1)
+	for _, match := range parallelSize.FindAllStringSubmatch(o.get("spec", "serveConfigV2").text(), 64) {
+		size, _ := strconv.ParseInt(match[2], 10, 64)
+		fits := func(p *pod) bool { return len(p.containers) > 0 && total(p.containers[0].resources, isGPU) >= size } // Ray runs in the first
+		w.splitsModel = w.splitsModel || match[1] == "pipeline" && size > 1 || !slices.ContainsFunc(w.pods, fits)
+	}
 	if len(w.pods) > 0 {
 		s.workloads = append(s.workloads, w)
 		s.checkPlacement(o)
@@ -159,7 +168,7 @@ func (s *Objects) readPod(o object, spec, template node, role string, copies int
 				c.mountsDevices, c.devAt = true, place(o.file, path)
 			}
 		}
-		p.overNVLink = p.overNVLink || strings.Contains(c.script, "nvbandwidth") && !strings.Contains(c.script, "_perf")
+		p.overNVLink = p.overNVLink || strings.Contains(c.script, "nvbandwidth") && !trainingSign.MatchString(c.script)
 		p.containers = append(p.containers, c)
 	}
 	s.containers += max(1, len(p.containers))
@@ -168,7 +177,9 @@ func (s *Objects) readPod(o object, spec, template node, role string, copies int
 }
 
 var (
-	distributedSign = regexp.MustCompile(`NCCL_|MASTER_ADDR|WORLD_SIZE|NODE_RANK|accelerate\W+launch|torchrun|torch\.distributed|mpirun|deepspeed|nnodes|pipeline.parallel|_perf\b`)
+	distributedSign = regexp.MustCompile(`NCCL_|MASTER_ADDR|WORLD_SIZE|NODE_RANK|accelerate\W+launch|torchrun|torch\.distributed|mpirun|deepspeed|nnodes|pipeline.parallel.size\W*([^\W1]|1\d)|_perf\b`)
+	parallelSize    = regexp.MustCompile(`(tensor|pipeline)_parallel_size\W*(\d+)`)
+	trainingSign    = regexp.MustCompile(`_perf|python|torchrun`)
 	nodeCounts      = []string{"NNODES", "PET_NNODES", "NUM_NODES"}
 )
 

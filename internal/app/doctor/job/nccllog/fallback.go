@@ -18,9 +18,6 @@ type reason struct {
 }
 
 const (
-	// Few nodes have more GPUs.
-	usualGPUs = 8
-
 	giveDevices = "Give the container the devices: an RDMA resource in Kubernetes, --device /dev/infiniband for Docker, " +
 		"or --container-mounts /dev/infiniband:/dev/infiniband for srun."
 	failLoudly = "With NCCL's own transport, NCCL_NET=IB makes the job stop rather than fall back."
@@ -32,7 +29,7 @@ func (v *verdict) whyNoRDMA(h *host, filters map[string]bool) (reason, position)
 	const matchProviders = "Install providers that match libibverbs and the host's driver: the package ibverbs-providers, or the card vendor's."
 	c := &h.clues
 	switch wrong, unloaded := v.wrongProvider, v.unloadedProvider; {
-	case providerKind(c[provider].text) == tcp:
+	case providerKinds[c[provider].text] == tcp:
 		return reason{
 			code.SocketFallback, "The libfabric plugin selected its provider " + c[provider].text + ".",
 			"Give the job its EFA devices (vpc.amazonaws.com/efa in Kubernetes), and set FI_PROVIDER=efa. On a node, check:\n$ fi_info -p efa",
@@ -103,9 +100,6 @@ func (v *verdict) judgeFallback() {
 		outcome = " NCCL chose TCP there."
 	} else if firstTCP.span == maybeMany {
 		severity, outcome = finding.Warn, " NCCL chose TCP. The log does not show whether the job spans nodes; if so, it is slow."
-		if slices.ContainsFunc(firstTCP.processes, func(p *process) bool { return p.has(local|started) && p.size <= usualGPUs }) {
-			severity = finding.Unknown // one node's job looks just like this
-		}
 	}
 	for _, blamed := range v.blame(onTCP, filters) {
 		if len(onRDMA) == 0 || blamed.code != code.SocketFallback {
@@ -148,8 +142,6 @@ func (v *verdict) judgeUndecided() {
 		severity, outcome := finding.Warn, " With no other way to RDMA, NCCL then uses TCP between nodes, but the log does not show its choice."
 		if blamed.code == code.NoDeviceAccess && !blamed.hosts[0].clues[noDevice].seen() {
 			severity, blamed.says, outcome = finding.Unknown, "An RDMA device could not be opened.", " That is harmless if the job was given others."
-		} else if v.span != manyNodes {
-			severity = finding.Unknown
 		}
 		v.report(blamed.at, severity, blamed.code, blamed.hosts, blamed.says+outcome, blamed.fix)
 	}

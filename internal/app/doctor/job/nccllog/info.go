@@ -76,8 +76,6 @@ func (l *Log) readChannel(r *record) {
 		_, p := l.process(r)
 		if p.marks |= started; starts(via, "P2P/MNNVL") {
 			p.marks |= nvlinkFabric
-		} else if starts(via, "P2P") || starts(via, "SHM") || starts(via, "direct") {
-			p.marks |= local
 		}
 		return
 	}

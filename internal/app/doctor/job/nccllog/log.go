@@ -154,7 +154,6 @@ const (
 	direct        mark = 1 << iota // a connection has GPUDirect
 	directReceive                  // a receiving one has
 	plainReceive                   // a receiving one has not
-	local                          // it connected inside its node
 	nvlinkFabric                   // it reached another node by NVLink
 	started                        // it got past the bootstrap
 )

@@ -32,22 +32,14 @@ func kindOf(name string) kind {
 	return unknownKind
 }
 
-func providerKind(name string) kind {
-	switch name {
-	case "tcp", "net", "sockets", "udp":
-		return tcp
-	case "efa", "efa-direct", "verbs", "cxi":
-		return rdma
-	}
-	return unknownKind
-}
+var providerKinds = map[string]kind{"tcp": tcp, "net": tcp, "sockets": tcp, "udp": tcp, "efa": rdma, "efa-direct": rdma, "verbs": rdma, "cxi": rdma}
 
 // kind is what a process's network amounts to on its host.
 func (h *host) kind(p *process) kind {
 	if p.network.kind != libfabric {
 		return p.network.kind
 	}
-	k := providerKind(h.clues[provider].text)
+	k := providerKinds[h.clues[provider].text]
 	if k == unknownKind && p.has(direct) {
 		return rdma
 	}

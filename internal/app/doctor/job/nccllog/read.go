@@ -3,6 +3,7 @@ package nccllog
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"regexp"
@@ -125,21 +126,59 @@ func after(text []byte, part string) []byte {
 }
 
 var (
-	// failureLine has the wordings of PyTorch, XLA, Horovod and nccl-tests, and ncclGetErrorString's, which any program may print.
+	// failureLine has the wordings of PyTorch, XLA, Horovod, CuPy and NCCL's tests and examples, and ncclGetErrorString's, which any program may print.
 	failureLine = regexp.MustCompile(`NCCL ([Ee]rror( in| \d+)?:|timeout in:|operation .* failed|communicator was aborted)|Test NCCL failure|` +
-		`nccl(\w+Error|Invalid\w+|\w+ failed): |unhandled (system|cuda) error|remote process exited or|with NCCL_DEBUG=\w+ for details\)|thread terminated with exception|` +
-		`\[E[\d:. ]+ProcessGroupNCCL`)
+		`[Nn]ccl(\w*Error|Invalid\w+|\w+ failed): |unhandled (system|cuda) error|remote process exited or|with NCCL_DEBUG=\w+ for details\)|thread terminated with exception|` +
+		`\[E[\d:. ]+ProcessGroupNCCL|DistBackendError: |NCCL (error|failure) \S+:\d+ '`)
 	timeouts = []string{"Watchdog caught collective operation timeout", "watchdog got stuck"}
-	// exits are how torchrun, srun, mpirun, DeepSpeed, PyTorch's hook for uncaught exceptions and libstdc++ report a death.
+	// exits report a death.
 	exits = []string{
-		"ChildFailedError", "srun: error: ", "Segmentation fault", "exited on signal",
-		"exited with non-zero status", "exits with return code", "]: Traceback (most", "terminate called", "Test CUDA failure",
+		"ChildFailedError", "failed (exitcode: ", "]: Traceback (most", "ProcessExitedException", "DistNetworkError: ", "DistStoreError: ", // PyTorch
+		"exited on signal", "exited with non-zero status", "has exited due to process", "Primary job  terminated", "MPI_ABORT was invoked", // Open MPI
+		"lost communication with a remote daemon", "Process received signal", "BAD TERMINATION OF", // and MPICH
+		" CANCELLED AT ", "oom-kill event", "oom_kill event", // Slurm
+		"Terminating process because", "Exiting to ensure a consistent", // JAX
+		"exits with return code", " died, exit code", "Test CUDA failure", ": Test failure ", // DeepSpeed, vLLM and nccl-tests
+		"terminate called", "Fatal Python error: ", "] Caught signal 11", "] Caught signal 7", "(core dumped)", // libstdc++, Python, UCX and the shell
 	}
+	// hints may be of an error that the program caught, or of a helper's death.
+	hints = []string{"Traceback (most recent call last)", "CUDA error: ", "CUDA out of memory", "ActorDiedError", "Segmentation fault", " Killed   "}
 )
+
+// A phrase of at least 10 bytes has 8 that start on a multiple of 3, wherever it stands in a line.
+const window, stride = 8, 3
+
+func hashWindow(text []byte) uint64 {
+	return binary.LittleEndian.Uint64(text) * 0x9e3779b97f4a7c15 >> 48
+}
+
+// phraseStarts has the first windows of all that readForeign looks for in a line without NCCL's name.
+var phraseStarts = func() (set [1 << 16]bool) {
+	for _, phrase := range slices.Concat(exits, hints, []string{"libibverbs: ", "Last error:", "libfabric:", "srun: error: ", "Out of bounds"}) {
+		for i := range stride {
+			set[hashWindow([]byte(phrase[i:]))] = true
+		}
+	}
+	return set
+}()
+
+// mayHavePhrase rules out most of a program's output in one pass, where a search for each phrase takes forty.
+func mayHavePhrase(line []byte) bool {
+	for ; len(line) >= window; line = line[stride:] {
+		if phraseStarts[hashWindow(line)] {
+			return true
+		}
+	}
+	return false
+}
 
 // readForeign reads what libibverbs, programs and launchers say, and NCCL's bare version line.
 func (l *Log) readForeign(line []byte, mayBeCut bool) {
 	follows := l.lastErrorAt == position{l.at.file, l.at.line - 1}
+	mentions := containsAny(line, "NCCL", "nccl")
+	if !follows && !mentions && !mayHavePhrase(line) {
+		return
+	}
 	if complaint := after(line, "libibverbs: "); complaint != nil {
 		r := record{text: complaint}
 		r.trim(false, false)
@@ -153,7 +192,7 @@ func (l *Log) readForeign(line []byte, mayBeCut bool) {
 		quoted = line
 	}
 	whole := &record{text: bytes.TrimSpace(line)}
-	switch mentions := containsAny(line, "NCCL", "nccl"); {
+	switch {
 	case mentions && containsAny(line, timeouts...):
 		l.noteSign()
 		l.noteProblem(watchdog, whole, nil)
@@ -165,11 +204,12 @@ func (l *Log) readForeign(line []byte, mayBeCut bool) {
 		if entry, _, found := bytes.Cut(after(line, "(may be unrelated) '"), []byte("'.")); found { // XLA's quotation
 			quoted = entry
 		}
-	case containsAny(line, exits...):
+	case containsAny(line, exits...), contains(line, "Out of bounds values") && contains(line, "FAILED"),
+		contains(line, "srun: error: ") && containsAny(line, ": task", "fail", "Unable to"): // its notices are errors too
 		l.noteProblem(rankDied, whole, nil)
-	case contains(line, "<warn>") && contains(line, ":cq:"): // libfabric's, on a transfer
+	case contains(line, "libfabric:") && contains(line, "<warn>") && contains(line, ":cq:"): // on a transfer
 		l.noteProblem(otherWarning, &record{text: bytes.TrimSpace(after(line, "<warn>"))}, nil)
-	case contains(line, "Traceback (most recent call last)"):
+	case containsAny(line, hints...):
 		l.noteProblem(exception, whole, nil)
 	case mentions && (l.readVersion(line) && versionLine.Match(line) || torchLine.Match(line) || contains(line, testsBanner)):
 		l.noteSign()

@@ -102,9 +102,5 @@ func number(text []byte) (n int32, whole bool) {
 
 // word returns the name that text starts with.
 func word(text []byte) []byte {
-	i := 0
-	for i < len(text) && isHostByte(text[i]) {
-		i++
-	}
-	return text[:i]
+	return text[:len(text)-len(bytes.TrimLeftFunc(text, func(r rune) bool { return r <= 'z' && isHostByte(byte(r)) }))]
 }

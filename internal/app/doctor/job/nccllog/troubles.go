@@ -127,6 +127,6 @@ var (
 	peerClosed   = &trouble{code.PeerLost, echo, "Another rank stopped first, and these logs do not say why.", moreLogs}
 	watchdog     = &trouble{code.PeerLost, echo, "A collective never finished, and NCCL logged no error. A rank hung, died or skipped it.", moreLogs}
 	programError = &trouble{code.NCCLError, lastWord, "The program reports that NCCL failed, and these logs do not show why.", moreLogs}
-	rankDied     = &trouble{code.RankDied, exit, "A rank died, and NCCL logged no error.", "Look above that line for the program's own first error."}
-	exception    = &trouble{code.RankDied, hint, "The program raised an exception, and the log does not show whether it went on.", "Read the last line of that traceback."}
+	rankDied     = &trouble{code.RankDied, exit, "A rank died or was killed, and NCCL logged no error.", "If that line does not say why, look above it for the program's own first error."}
+	exception    = &trouble{code.RankDied, hint, "The log does not show whether the job went on after this.", "Read the lines around it, and the last line of a traceback."}
 )

@@ -213,18 +213,18 @@ func (v *verdict) describe() {
 		return
 	}
 	if len(v.groups) == 0 && (!v.failed() || v.has(code.PeerLost)) {
-		v.report(position{}, finding.Unknown, code.LogTooQuiet, v.hosts, "Cannot tell which transport was used: the log has none of the lines that say.", logMore)
+		v.report(position{}, finding.Warn, code.LogTooQuiet, v.hosts, "Cannot tell which transport was used: the log has none of the lines that say.", logMore)
 	}
 	for _, g := range v.groups {
-		severity := finding.Info
+		severity, fix := finding.Info, ""
 		if g.kind == unknownKind && g.span != oneNode {
-			severity = finding.Unknown
+			severity, fix = finding.Warn, "See the plugin's manual. If it is the one that you want, add --ignore transport."
 		}
-		v.found.AddAt(v.place(g.at), severity, code.Transport, g.ranks()+" on "+hostNames(g.hosts), v.describeWay(g))
+		v.found.AddAt(v.place(g.at), severity, code.Transport, g.ranks()+" on "+hostNames(g.hosts), v.describeWay(g), fix)
 	}
 	connects := slices.ContainsFunc(v.groups, func(g *group) bool { return g.gdr != gdrNotShown && g.gdr != gdrBarred })
 	if i := slices.IndexFunc(v.groups, func(g *group) bool { return g.kind == rdma && g.span != oneNode }); i >= 0 && !connects && !v.failed() {
-		v.report(v.groups[i].at, finding.Unknown, code.LogTooQuiet, v.groups[i].hosts,
+		v.report(v.groups[i].at, finding.Warn, code.LogTooQuiet, v.groups[i].hosts,
 			"RDMA was chosen, but the log shows no connection over it. So it cannot tell whether that worked, or whether GPUDirect RDMA was on.", logMore)
 	}
 }

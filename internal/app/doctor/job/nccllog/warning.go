@@ -117,7 +117,7 @@ func classify(text []byte) *trouble {
 		return unreachableEFA
 	case contains(text, "NET/OFI") && contains(text, "completed with error"):
 		return failedTransfer
-	case containsAny(text, "Accept failed", "execute operation Close", "Could not receive type from localRank", "NET/Plugin", "TUNER/", "PROFILER/",
+	case containsAny(text, "Accept failed", "execute operation Close", "Could not receive type from localRank", "/Plugin: Failed to find",
 		"driver shutting down", " which can lead to ", "Failed to initialize GDRCopy"): // "can lead to" is RCCL's advice at every start
 		return nil
 	case containsAny(text, "closed by remote peer", "reset by peer", "Broken pipe", "Failed to execute operation", "closing connection", "Socket recv failed",
@@ -142,27 +142,14 @@ func classifyCompletion(text []byte) *trouble {
 	if !whole {
 		return flushed // from 2.29 such a line comes before the one with the status
 	}
-	switch status {
-	case 1:
-		return localLength
-	case 4:
-		return localProtection
-	case 5:
-		return flushed
-	case 9:
-		return invalidRequest
-	case 10, 11:
-		return remoteAccess
-	case 12:
-		if starts(after(text, "localGid "), "fe80:") {
-			return linkLocalGID
-		}
-		return retriesExceeded
-	case 13:
-		return notReady
+	if status == 12 && starts(after(text, "localGid "), "fe80:") {
+		return linkLocalGID
 	}
-	return otherError
+	return cmp.Or(statuses[status], otherError)
 }
+
+// statuses are values of enum ibv_wc_status.
+var statuses = map[int32]*trouble{1: localLength, 4: localProtection, 5: flushed, 9: invalidRequest, 10: remoteAccess, 11: remoteAccess, 12: retriesExceeded, 13: notReady}
 
 func classifyCall(text []byte) *trouble {
 	pins := containsAny(text, "ibv_reg_mr", "ibv_create_cq", "ibv_create_qp")

@@ -47,20 +47,18 @@ func Check(file, text string) ([]finding.Finding, error) {
 	all := directives(file, text)
 	hasOwn := len(all) > 0 && !c.script.Embeds(all[0].Line)
 	for _, d := range all {
-		if embedded := c.script.Embeds(d.Line); embedded && hasOwn {
-			continue // for a later job
-		} else if embedded {
+		switch embedded := c.script.Embeds(d.Line); {
+		case embedded && hasOwn: // for a later job
+		case embedded:
 			c.options = append(c.options, d.args...)
-			continue
-		}
-		if c.script.FirstCommand != 0 && d.Line > c.script.FirstCommand {
+		case c.script.FirstCommand != 0 && d.Line > c.script.FirstCommand:
 			c.checkIgnored(d)
-			continue
-		}
-		c.options = append(c.options, d.args...)
-		list, _ := shell.Option(d.args, "--export")
-		for name, value := range shell.Exports(list) {
-			environment[name] = ncclenv.Setting{Value: value, Place: d.Place}
+		default:
+			c.options = append(c.options, d.args...)
+			list, _ := shell.Option(d.args, "--export")
+			for name, value := range shell.Exports(list) {
+				environment[name] = ncclenv.Setting{Value: value, Place: d.Place}
+			}
 		}
 	}
 	if len(environment) > 0 {

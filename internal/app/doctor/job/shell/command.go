@@ -162,7 +162,7 @@ func (f *follower) run(args []string, words []*syntax.Word, redirects []*syntax.
 	c.Wraps = f.commands > before
 	_, onlyLooks := c.Runs("hostname", "nvidia-smi", "rocm-smi", "amd-smi") // as a script does to see that its nodes are up
 	switch _, launches := c.Runs(launchers...); {
-	case onlyLooks && !c.Wraps:
+	case onlyLooks && !c.Wraps && !slices.ContainsFunc(args, func(arg string) bool { return path.Ext(arg) == ".py" || path.Ext(arg) == ".sh" }):
 	case len(f.Commands) >= maxCommands:
 		f.err = ErrTooLong
 	case launches:

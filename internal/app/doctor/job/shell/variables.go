@@ -186,22 +186,18 @@ func (f *follower) expandParameter(p *syntax.ParamExp) string {
 	if p.Param == nil || !f.spendOn(p.Param.Value) {
 		return unknown
 	}
-	name := p.Param.Value
-	v, isSet := f.variables[name]
-	if p.Exp != nil && (!isSet || v.Value == "") {
-		switch p.Exp.Op {
-		case syntax.DefaultUnset, syntax.DefaultUnsetOrNull:
-			return f.expand(p.Exp.Word)
-		case syntax.AssignUnset, syntax.AssignUnsetOrNull:
-			f.set(name, f.expand(p.Exp.Word), f.place(p), false)
-			return f.variables[name].Value
-		}
+	name, value := p.Param.Value, f.variables[p.Param.Value].Value
+	defaults := p.Exp != nil && (p.Exp.Op == syntax.DefaultUnset || p.Exp.Op == syntax.DefaultUnsetOrNull)
+	assigns := p.Exp != nil && (p.Exp.Op == syntax.AssignUnset || p.Exp.Op == syntax.AssignUnsetOrNull)
+	switch {
+	case defaults && value == "":
+		return f.expand(p.Exp.Word)
+	case assigns && value == "":
+		f.set(name, f.expand(p.Exp.Word), f.place(p), false)
+		return f.variables[name].Value
 	}
-	value := f.lookUp(name)
-	keeps := p.Exp == nil || slices.Contains([]syntax.ParExpOperator{
-		syntax.DefaultUnset, syntax.DefaultUnsetOrNull, syntax.AssignUnset, syntax.AssignUnsetOrNull,
-	}, p.Exp.Op)
-	if !keeps || p.Excl || p.Length || p.Slice != nil || p.Repl != nil || p.Index != nil && !isWholeArray(p) {
+	value = f.lookUp(name)
+	if p.Exp != nil && !defaults && !assigns || p.Excl || p.Length || p.Slice != nil || p.Repl != nil || p.Index != nil && !isWholeArray(p) {
 		return unknown
 	}
 	return value
