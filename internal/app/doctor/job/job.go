@@ -5,6 +5,7 @@ package job
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,14 +31,13 @@ const (
 
 	startSize   = 1 << 20
 	maxManifest = 64 << 20
-	maxScript   = shell.MaxSize
 )
 
 var (
 	errEmpty       = errors.New("it is empty")
 	errUnknownKind = errors.New("it is not an NCCL log, a Kubernetes manifest or an sbatch script")
-	errNoLog       = fmt.Errorf("%w; if it is a job's output, run the job again with NCCL_DEBUG=INFO, and if it is compressed, pipe it through zcat", errUnknownKind)
-	errUndeclared  = fmt.Errorf("%w; if it is a shell script, start it with #!/bin/bash", errUnknownKind)
+	errNoLog       = fmt.Errorf("%w; if it is a job's output, run the job again with NCCL_DEBUG=INFO; "+
+		"if it is a shell script, start it with #!/bin/bash; and if it is compressed, pipe it through zcat", errUnknownKind)
 )
 
 // A refusal is a file that could be read, but not checked.
@@ -58,18 +58,16 @@ type exam struct {
 // Examine reads files, all of one job, and returns the findings with causes first.
 // It fails if a file cannot be read, or if none can be checked.
 func Examine(ctx context.Context, files []string, stdin io.Reader) ([]finding.Finding, error) {
-	type result struct {
-		found []finding.Finding
-		err   error
-	}
-	done := make(chan result, 1)
+	var found []finding.Finding
+	var err error
+	done := make(chan struct{})
 	go func() { // a read from a terminal cannot be cancelled
-		found, err := examine(files, stdin)
-		done <- result{found, err}
+		found, err = examine(files, stdin)
+		close(done)
 	}()
 	select {
-	case r := <-done:
-		return r.found, r.err
+	case <-done:
+		return found, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -115,16 +113,12 @@ func unchecked(refusals []refusal) []finding.Finding {
 func withoutRepeats(found []finding.Finding) (kept []finding.Finding) {
 	type sameness struct {
 		finding.Place
-		code             finding.Code
-		subject, onlyOne string
+		code          finding.Code
+		subject, text string
 	}
 	seen := make(map[sameness]bool)
 	for _, f := range finding.NewReport(found).Findings {
-		key := sameness{f.Place, f.Code, f.Subject, f.Fix}
-		if f.Fix == "" {
-			key.onlyOne = f.Evidence
-		}
-		if !seen[key] {
+		if key := (sameness{f.Place, f.Code, f.Subject, cmp.Or(f.Fix, f.Evidence)}); !seen[key] {
 			seen[key], kept = true, append(kept, f)
 		}
 	}
@@ -156,22 +150,13 @@ func (e *exam) read(name string, r io.Reader) error {
 	if err != nil && len(bytes.TrimSpace(start)) == 0 {
 		return refusal{name, errEmpty}
 	}
-	start = clean(start)
-	switch kind := kindOf(start); kind {
-	case other:
-		return refusal{name, errUnknownKind}
-	case manifest:
+	switch kind, err := kindOf(clean(start)); {
+	case err != nil:
+		return refusal{name, err}
+	case kind == manifest:
 		return e.readWhole(name, maxManifest, func(text []byte) error { return e.objects.Read(name, text) })
-	case foreignScript:
-		return refusal{name, errors.New("it is a batch script, but not for sh, bash or zsh")}
-	case script, maybeScript:
-		if err := unrendered(start); err != nil {
-			return refusal{name, err}
-		}
-		return e.readWhole(name, maxScript, func(text []byte) error {
-			if kind == maybeScript && !shell.IsPlain(string(text)) {
-				return errUndeclared
-			}
+	case kind == script:
+		return e.readWhole(name, shell.MaxSize, func(text []byte) error {
 			found, err := sbatch.Check(name, string(text))
 			if e.found = append(e.found, found...); err != nil {
 				return fmt.Errorf("it cannot be read as a shell script: %w", err)

@@ -1,12 +1,14 @@
 package shell
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/verbena-rdma/verbena/internal/app/doctor/code"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
 	"github.com/verbena-rdma/verbena/internal/app/doctor/ncclenv"
 )
@@ -119,7 +121,7 @@ func (f *follower) shadow(name string) {
 
 func (f *follower) noteSpaced(name string, at syntax.Node) {
 	if ncclenv.ChoosesNetwork(name) {
-		f.Unused = append(f.Unused, Unused{name, f.place(at), Spaced})
+		f.mistakes.AddAt(f.place(at), finding.Warn, code.EnvInvalid, name, "With a space before the =, the shell does not set it.", "Write export "+name+"=VALUE, with no spaces.")
 	}
 }
 
@@ -165,6 +167,9 @@ func (f *follower) expandPart(part syntax.WordPart, quoted bool) string {
 		if quoted {
 			return quotedEscapes.Replace(part.Value)
 		}
+		if f.joined == nil && strings.Contains(part.Value, "\u00a0") { // from a web page; to a shell it is a letter
+			f.joined = fmt.Errorf("line %d has a no-break space, which joins words; type a plain one", f.lineOf(part.Pos()))
+		}
 		return bareEscapes.Replace(part.Value)
 	case *syntax.SglQuoted:
 		return part.Value
@@ -181,22 +186,18 @@ func (f *follower) expandParameter(p *syntax.ParamExp) string {
 	if p.Param == nil || !f.spendOn(p.Param.Value) {
 		return unknown
 	}
-	name := p.Param.Value
-	v, isSet := f.variables[name]
-	if p.Exp != nil && (!isSet || v.Value == "") {
-		switch p.Exp.Op {
-		case syntax.DefaultUnset, syntax.DefaultUnsetOrNull:
-			return f.expand(p.Exp.Word)
-		case syntax.AssignUnset, syntax.AssignUnsetOrNull:
-			f.set(name, f.expand(p.Exp.Word), f.place(p), false)
-			return f.variables[name].Value
-		}
+	name, value := p.Param.Value, f.variables[p.Param.Value].Value
+	defaults := p.Exp != nil && (p.Exp.Op == syntax.DefaultUnset || p.Exp.Op == syntax.DefaultUnsetOrNull)
+	assigns := p.Exp != nil && (p.Exp.Op == syntax.AssignUnset || p.Exp.Op == syntax.AssignUnsetOrNull)
+	switch {
+	case defaults && value == "":
+		return f.expand(p.Exp.Word)
+	case assigns && value == "":
+		f.set(name, f.expand(p.Exp.Word), f.place(p), false)
+		return f.variables[name].Value
 	}
-	value := f.lookUp(name)
-	keeps := p.Exp == nil || slices.Contains([]syntax.ParExpOperator{
-		syntax.DefaultUnset, syntax.DefaultUnsetOrNull, syntax.AssignUnset, syntax.AssignUnsetOrNull,
-	}, p.Exp.Op)
-	if !keeps || p.Excl || p.Length || p.Slice != nil || p.Repl != nil || p.Index != nil && !isWholeArray(p) {
+	value = f.lookUp(name)
+	if p.Exp != nil && !defaults && !assigns || p.Excl || p.Length || p.Slice != nil || p.Repl != nil || p.Index != nil && !isWholeArray(p) {
 		return unknown
 	}
 	return value
