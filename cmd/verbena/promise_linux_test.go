@@ -61,6 +61,9 @@ func TestJSONPromise(t *testing.T) {
 			}
 		}
 		for expr, info := range p.TypesInfo.Types {
+			if call, ok := expr.(*ast.CallExpr); ok && types.ExprString(call.Fun) == "define" { // as the doctor makes its codes
+				info.Value = p.TypesInfo.Types[call.Args[0]].Value
+			}
 			if info.Value != nil && isCode(info.Type) && constant.StringVal(info.Value) != "" {
 				_, below, _ := strings.Cut(p.PkgPath, "/app/")
 				tool, _, _ := strings.Cut(below, "/")

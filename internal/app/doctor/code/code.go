@@ -3,21 +3,14 @@
 // of the first of those that can find it.
 package code
 
-import (
-	_ "embed"
-	"strconv"
-	"strings"
-)
+import "github.com/verbena-rdma/verbena/internal/app/doctor/finding"
 
-// Go cannot list a package's constants, and a second list would fall behind.
-var (
-	//go:embed job.go
-	jobCodes string
-	//go:embed machine.go
-	machineCodes string
-)
+var defined = make(map[string]bool)
 
-// Exists reports whether the examination of a job or of a machine has a code.
-func Exists(name string) bool {
-	return strings.Contains(jobCodes+machineCodes, "Code = "+strconv.Quote(name))
+func define(name string) finding.Code {
+	defined[name] = true
+	return finding.Code(name)
 }
+
+// Exists reports whether the doctor has a code of that name.
+func Exists(name string) bool { return defined[name] }

@@ -32,7 +32,7 @@ func TestEveryCodeIsUsedAndIsOnItsCommandsPage(t *testing.T) {
 		"doctor-job.md":  read(t, "../job/*.go", "../job/*/*.go", "../ncclenv/*.go"),
 	}
 	seen := make(map[string]bool)
-	for _, match := range regexp.MustCompile(`(\w+) +finding.Code = "(.+)"`).FindAllStringSubmatch(read(t, "*.go"), -1) {
+	for _, match := range regexp.MustCompile(`(\w+) += define\("(.+)"\)`).FindAllStringSubmatch(read(t, "*.go"), -1) {
 		use, text := regexp.MustCompile(`\bcode\.`+match[1]+`\b`), match[2]
 		if seen[text] {
 			t.Errorf("%s has two names", text)

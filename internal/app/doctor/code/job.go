@@ -1,61 +1,59 @@
 package code
 
-import "github.com/verbena-rdma/verbena/internal/app/doctor/finding"
-
 // What a job used, or what could not be told.
-const (
-	Transport   finding.Code = "transport"
-	LogTooQuiet finding.Code = "log-too-quiet"
-	Checked     finding.Code = "checked"
-	NotChecked  finding.Code = "not-checked"
+var (
+	Transport   = define("transport")
+	LogTooQuiet = define("log-too-quiet")
+	Checked     = define("checked")
+	NotChecked  = define("not-checked")
 )
 
 // Why a job is not on RDMA, or is slow on it.
-const (
-	SocketFallback   finding.Code = "socket-fallback"
-	MixedTransport   finding.Code = "mixed-transport"
-	IBDisabled       finding.Code = "ib-disabled"
-	NoVerbsLibrary   finding.Code = "no-verbs-library"
-	ProviderMismatch finding.Code = "provider-mismatch"
-	NoDeviceAccess   finding.Code = "no-device-access"
-	UnequalDevices   finding.Code = "unequal-devices"
-	GDRDisabled      finding.Code = "gdr-disabled"
+var (
+	SocketFallback   = define("socket-fallback")
+	MixedTransport   = define("mixed-transport")
+	IBDisabled       = define("ib-disabled")
+	NoVerbsLibrary   = define("no-verbs-library")
+	ProviderMismatch = define("provider-mismatch")
+	NoDeviceAccess   = define("no-device-access")
+	UnequalDevices   = define("unequal-devices")
+	GDRDisabled      = define("gdr-disabled")
 )
 
 // Settings.
-const (
-	HCANoMatch   finding.Code = "hca-no-match"
-	HCAPrefix    finding.Code = "hca-prefix"
-	SocketIfname finding.Code = "socket-ifname"
-	GIDIndex     finding.Code = "gid-index"
-	PKey         finding.Code = "pkey"
-	EnvMisplaced finding.Code = "env-misplaced"
-	EnvInvalid   finding.Code = "env-invalid"
+var (
+	HCANoMatch   = define("hca-no-match")
+	HCAPrefix    = define("hca-prefix")
+	SocketIfname = define("socket-ifname")
+	GIDIndex     = define("gid-index")
+	PKey         = define("pkey")
+	EnvMisplaced = define("env-misplaced")
+	EnvInvalid   = define("env-invalid")
 )
 
 // Why a job died.
-const (
-	Memlock         finding.Code = "memlock"
-	RetryExceeded   finding.Code = "retry-exceeded"
-	LocalProtection finding.Code = "local-protection"
-	RemoteAccess    finding.Code = "remote-access"
-	RNRExceeded     finding.Code = "rnr-exceeded"
-	MTUMismatch     finding.Code = "mtu-mismatch"
-	WrongNetwork    finding.Code = "hca-wrong-network"
-	LinkDown        finding.Code = "link-down"
-	SharedMemory    finding.Code = "shm-small"
-	NCCLError       finding.Code = "nccl-error"
-	PeerLost        finding.Code = "peer-lost"
-	RankDied        finding.Code = "rank-died"
+var (
+	Memlock         = define("memlock")
+	RetryExceeded   = define("retry-exceeded")
+	LocalProtection = define("local-protection")
+	RemoteAccess    = define("remote-access")
+	RNRExceeded     = define("rnr-exceeded")
+	MTUMismatch     = define("mtu-mismatch")
+	WrongNetwork    = define("hca-wrong-network")
+	LinkDown        = define("link-down")
+	SharedMemory    = define("shm-small")
+	NCCLError       = define("nccl-error")
+	PeerLost        = define("peer-lost")
+	RankDied        = define("rank-died")
 )
 
 // Kubernetes.
-const (
-	NotRequested      finding.Code = "rdma-not-requested"
-	ResourceInvalid   finding.Code = "rdma-resource-invalid"
-	NodeNoRDMA        finding.Code = "node-no-rdma"
-	PodPending        finding.Code = "rdma-pending"
-	NetworkAttachment finding.Code = "network-attachment"
-	GIDEmpty          finding.Code = "gid-empty"
-	IPoIBMode         finding.Code = "ipoib-mode"
+var (
+	NotRequested      = define("rdma-not-requested")
+	ResourceInvalid   = define("rdma-resource-invalid")
+	NodeNoRDMA        = define("node-no-rdma")
+	PodPending        = define("rdma-pending")
+	NetworkAttachment = define("network-attachment")
+	GIDEmpty          = define("gid-empty")
+	IPoIBMode         = define("ipoib-mode")
 )

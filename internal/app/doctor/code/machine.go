@@ -1,50 +1,48 @@
 package code
 
-import "github.com/verbena-rdma/verbena/internal/app/doctor/finding"
-
 // A machine without a device.
-const (
-	SoftOnly     finding.Code = "soft-only"
-	NoDevice     finding.Code = "no-rdma-device"
-	RxeModule    finding.Code = "rxe-module"
-	RxeNoLink    finding.Code = "rxe-no-link"
-	SocketBuffer finding.Code = "socket-buffer"
+var (
+	SoftOnly     = define("soft-only")
+	NoDevice     = define("no-rdma-device")
+	RxeModule    = define("rxe-module")
+	RxeNoLink    = define("rxe-no-link")
+	SocketBuffer = define("socket-buffer")
 )
 
 // Links.
-const (
-	PortActive    finding.Code = "port-active"
-	PortUnused    finding.Code = "port-unused"
-	WrongMode     finding.Code = "port-wrong-mode"
-	NoSM          finding.Code = "no-subnet-manager"
-	NotActivated  finding.Code = "port-not-activated"
-	SecondSM      finding.Code = "second-subnet-manager"
-	OldSM         finding.Code = "sm-too-old"
-	NoGUID        finding.Code = "vf-no-guid"
-	LinkSlow      finding.Code = "link-slow"
-	LinkMarginal  finding.Code = "link-marginal"
-	PCIeDowngrade finding.Code = "pcie-downgrade"
+var (
+	PortActive    = define("port-active")
+	PortUnused    = define("port-unused")
+	WrongMode     = define("port-wrong-mode")
+	NoSM          = define("no-subnet-manager")
+	NotActivated  = define("port-not-activated")
+	SecondSM      = define("second-subnet-manager")
+	OldSM         = define("sm-too-old")
+	NoGUID        = define("vf-no-guid")
+	LinkSlow      = define("link-slow")
+	LinkMarginal  = define("link-marginal")
+	PCIeDowngrade = define("pcie-downgrade")
 )
 
 // The network.
-const (
-	NoAddress  finding.Code = "no-address"
-	RoCEv1     finding.Code = "roce-v1-only"
-	SameSubnet finding.Code = "same-subnet"
-	Firewall   finding.Code = "firewall"
-	Loss       finding.Code = "roce-loss"
-	Lossless   finding.Code = "roce-lossless"
-	UCX        finding.Code = "ucx-settings"
+var (
+	NoAddress  = define("no-address")
+	RoCEv1     = define("roce-v1-only")
+	SameSubnet = define("same-subnet")
+	Firewall   = define("firewall")
+	Loss       = define("roce-loss")
+	Lossless   = define("roce-lossless")
+	UCX        = define("ucx-settings")
 )
 
 // GPUDirect RDMA.
-const (
-	GeForce  finding.Code = "gdr-unsupported-gpu"
-	DMABUF   finding.Code = "dmabuf-unsupported"
-	Peermem  finding.Code = "peermem-mismatch"
-	BAR1     finding.Code = "bar1-small"
-	RealTime finding.Code = "realtime-kernel"
-	IOMMU    finding.Code = "iommu"
-	ACS      finding.Code = "acs"
-	Distance finding.Code = "gpu-nic-distance"
+var (
+	GeForce  = define("gdr-unsupported-gpu")
+	DMABUF   = define("dmabuf-unsupported")
+	Peermem  = define("peermem-mismatch")
+	BAR1     = define("bar1-small")
+	RealTime = define("realtime-kernel")
+	IOMMU    = define("iommu")
+	ACS      = define("acs")
+	Distance = define("gpu-nic-distance")
 )

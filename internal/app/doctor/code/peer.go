@@ -1,32 +1,30 @@
 package code
 
-import "github.com/verbena-rdma/verbena/internal/app/doctor/finding"
-
 // Why no server was reached.
-const (
-	NoSuchHost  finding.Code = "no-such-host"
-	NoRoute     finding.Code = "no-route"
-	NoAnswer    finding.Code = "no-answer"
-	NoServer    finding.Code = "no-server"
-	WrongServer finding.Code = "wrong-server"
-	Refused     finding.Code = "server-refused"
+var (
+	NoSuchHost  = define("no-such-host")
+	NoRoute     = define("no-route")
+	NoAnswer    = define("no-answer")
+	NoServer    = define("no-server")
+	WrongServer = define("wrong-server")
+	Refused     = define("server-refused")
 )
 
 // The two ends, and the path between them.
-const (
-	RoCEVersion    finding.Code = "roce-version-mismatch"
-	RoCENotServed  finding.Code = "roce-not-served"
-	IWARPNotServed finding.Code = "iwarp-not-served"
-	NAT            finding.Code = "nat"
-	PathMTU        finding.Code = "path-mtu-too-small"
-	ECNStripped    finding.Code = "ecn-stripped"
-	DSCPStripped   finding.Code = "dscp-stripped"
-	MarksLost      finding.Code = "marked-packets-dropped"
+var (
+	RoCEVersion    = define("roce-version-mismatch")
+	RoCENotServed  = define("roce-not-served")
+	IWARPNotServed = define("iwarp-not-served")
+	NAT            = define("nat")
+	PathMTU        = define("path-mtu-too-small")
+	ECNStripped    = define("ecn-stripped")
+	DSCPStripped   = define("dscp-stripped")
+	MarksLost      = define("marked-packets-dropped")
 )
 
 // How the round trip went.
-const (
-	NotTested finding.Code = "not-tested"
-	Failed    finding.Code = "rdma-failed"
-	Works     finding.Code = "rdma-works"
+var (
+	NotTested = define("not-tested")
+	Failed    = define("rdma-failed")
+	Works     = define("rdma-works")
 )
