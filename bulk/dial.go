@@ -74,8 +74,10 @@ func (e *Engine) dial(ctx context.Context, routes []Route, discover bool) (*Peer
 		d.cfg.TLS.ServerName = cmp.Or(hosts[first.link], p.addr.Addr().String())
 	}
 	if p.dialer = d; discover {
-		if d.networks = formatPrefixes(networksOf(e.network.nics(), endsOf(first.conn.Info()))); d.networks != nil {
+		nics, link := e.network.nics(), endsOf(first.conn.Info())
+		if d.networks = formatPrefixes(networksOf(nics, link)); d.networks != nil {
 			d.unsettled++
+			routes[first.link].LocalAddr = pinned(nics, link.local)
 		}
 	}
 	l, err := p.start(first.conn, first.theirs, p.link(first.link))

@@ -114,6 +114,16 @@ func pair(nics []nic, first ends, offered []netip.Prefix) (links []ends) {
 	return links[:min(len(links), maxLinks-1)]
 }
 
+// pinned returns local if another NIC is on its network, since the route may come to prefer that one.
+func pinned(nics []nic, local netip.Addr) netip.Addr {
+	for _, n := range nics {
+		if !n.has(local) && slices.ContainsFunc(n.usable(), func(a netip.Prefix) bool { return a.Contains(local) }) {
+			return local
+		}
+	}
+	return netip.Addr{}
+}
+
 func toFront[T comparable](list []T, v T) []T {
 	if i := slices.Index(list, v); i > 0 {
 		list[0], list[i] = list[i], list[0]

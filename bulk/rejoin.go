@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/verbena-rdma/verbena"
@@ -158,7 +159,7 @@ func (p *Peer) join(k *link, r Route) *lane {
 	return l
 }
 
-// joinFailed ends the peer if no lane is left, and a link that used to lead to it shows that it has gone.
+// joinFailed ends the peer if no lane answers, and a link that used to lead to it shows that it has gone.
 func (p *Peer) joinFailed(k *link, err error) {
 	var engine uint64
 	rejected, refusedSession := errors.AsType[*verbena.RejectedError](err)
@@ -166,7 +167,9 @@ func (p *Peer) joinFailed(k *link, err error) {
 		_, scanErr := fmt.Sscanf(rejected.Reason, noSession, &engine)
 		refusedSession = scanErr == nil
 	}
-	gone := k.worked && len(p.lanes) == 0
+	// A firewall can refuse a dial to a peer that has only paused, so that counts only once no lane is left.
+	answers := func(l *lane) bool { return !refusedSession || l.silence.unanswered <= dropAfter }
+	gone := k.worked && !slices.ContainsFunc(p.lanes, answers)
 	switch {
 	case refusedSession && engine == p.id:
 		err = fmt.Errorf("%w: %v has given up on this end", io.ErrUnexpectedEOF, p.addr)

@@ -19,8 +19,12 @@ type simNet struct {
 	// iwarpCard makes writes and sends complete before they have arrived, and a message that
 	// finds no receive fatal.
 	iwarpCard bool
+	// oneSubnet puts all the NICs in 10.0.0.0/16. A dial with no local address then leaves by the
+	// cable that is routed, where only that cable's far end answers.
+	oneSubnet bool
 
 	mu       sync.Mutex
+	routed   int
 	listener *simListener
 	faults   []string
 	// paused, unless nil, keeps the second machine's program from its completions. Its card goes on.
@@ -113,8 +117,12 @@ type simMachine struct {
 }
 
 func (m simMachine) nics() (nics []nic) {
+	bits := 24
+	if m.oneSubnet {
+		bits = 16
+	}
 	for i := range m.cables {
-		nics = append(nics, nic{addrs: []netip.Prefix{netip.PrefixFrom(simAddr(i, m.number), 24)}})
+		nics = append(nics, nic{addrs: []netip.Prefix{netip.PrefixFrom(simAddr(i, m.number), bits)}})
 	}
 	return nics
 }
@@ -172,8 +180,11 @@ func (m simMachine) dial(ctx context.Context, cfg verbena.Config, address string
 		return nil, err
 	}
 	m.mu.Lock()
-	ln := m.listener
+	ln, astray := m.listener, m.oneSubnet && !cfg.LocalAddr.IsValid() && m.routed != i
 	m.mu.Unlock()
+	if astray {
+		return nil, verbena.ErrTimeout
+	}
 	if ln == nil {
 		return nil, verbena.ErrRefused
 	}

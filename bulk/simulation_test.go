@@ -308,6 +308,44 @@ func TestAPeerThatHasGoneIsNamed(t *testing.T) {
 
 // Each end writes newer and newer data to one place, with a notice, and reads it back, while
 // cables stall, deliver late and lose their connections. Some writes are cancelled.
+// A machine that loses power tells nobody, so its connections only fall silent.
+func TestARestartIsNamedBeforeSilentConnectionsTimeOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newSimNet(1, 1)
+		r := simulated(t, n, 2)
+		n.reset(0, 1)
+		n.reset(1, 1)
+		expect.Value(r.engine(Config{}, simMachine{n, 1}).Listen(""))(t)
+		expect.Err(t, r.near.Notify(expect.Within(t, 2*time.Second), []byte("anybody?")), ErrRestarted)
+	})
+}
+
+func TestAStrangerAtOneAddressDoesNotEndAPeerThatAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newSimNet(1, 1)
+		r := simulated(t, n, 1)
+		expect.Value(r.engine(Config{}, simMachine{n, 1}).Listen(""))(t)
+		n.reset(1, 0)
+		time.Sleep(time.Minute)
+		expect.OK(t, r.near.Notify(t.Context(), []byte("still here")))
+	})
+}
+
+// An interface that has been down has its route last, so Linux then prefers the other.
+func TestTheFirstLinkRejoinsByItsOwnNIC(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newSimNet(1, 1)
+		n.oneSubnet = true
+		r := simulated(t, n, 2)
+		n.mu.Lock()
+		n.routed = 1
+		n.mu.Unlock()
+		n.reset(0, 0)
+		sleepUntilQuiet()
+		r.wantConns("after the route has changed", 2, 2)
+	})
+}
+
 func TestSeededFaults(t *testing.T) {
 	seeds := uint64(60)
 	if expect.Racing() {
