@@ -29,6 +29,7 @@ sent "goodbye", got "GOODBYE"
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
 	t.Run("sensor-pipeline", func(t *testing.T) { testSensorPipeline(t, bin) })
+	t.Run("cache", func(t *testing.T) { testCache(t, filepath.Join(bin, "cache")) })
 	for name, outputs := range examples {
 		t.Run(name, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
