@@ -78,7 +78,7 @@ func TestLocalAddrWithTwoNICsInOneSubnet(t *testing.T) {
 
 // A macvlan's addresses also belong to the RDMA device below it, so these NICs are veths, and
 // the server has a network namespace in the guest. A veth answers ARP before rdma_resolve_ip has
-// queued its request, which then waits out its timeout, so the server's entry is static.
+// queued its request, which the dial must survive.
 func TestLocalAddrChoosesAmongRXEDevices(t *testing.T) {
 	guest := lab.Guest(t)
 	lab.AddModules(t, guest, "veth", "bridge")
@@ -90,7 +90,7 @@ func TestLocalAddrChoosesAmongRXEDevices(t *testing.T) {
 	})
 	guest.MustRun(t, testlab.Shell(fmt.Sprintf(`
 		there="nsenter --net --target %[1]d"
-		$there ip link add name switch address 52:54:00:00:02:09 up type bridge
+		$there ip link add name switch up type bridge
 		$there ip address add 198.51.100.9/24 dev switch
 		for n in 2 1; do
 			ip link add name eth$n type veth peer name port$n netns %[1]d
@@ -98,7 +98,6 @@ func TestLocalAddrChoosesAmongRXEDevices(t *testing.T) {
 			echo 1 >/proc/sys/net/ipv4/conf/eth$n/arp_ignore
 			ip link set eth$n up
 			ip address add 198.51.100.$n/24 dev eth$n
-			ip neighbour add 198.51.100.9 lladdr 52:54:00:00:02:09 dev eth$n
 			rdma link add rxe$n type rxe netdev eth$n
 		done`, server.PID())))
 	for _, n := range []string{"1", "2"} { // the routing table prefers eth2

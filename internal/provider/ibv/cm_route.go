@@ -30,7 +30,7 @@ func (r route) resolve(ctx context.Context) (*cmID, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, r.opts.PeerTimeout, r.unresolved(unix.ETIMEDOUT))
 	defer cancel()
 	id, err := r.resolveWith(ctx, func(id *cmID) error {
-		return id.do(func(raw *abi.CMID) int32 { return rdmacm.resolveRoute(raw, r.milliseconds()) })
+		return id.do(func(raw *abi.CMID) int32 { return rdmacm.resolveRoute(raw, milliseconds(r.opts.PeerTimeout)) })
 	})
 	if err != nil || r.opts.MTU == 0 || id.raw.Path == nil || mtuBytes(uint32(id.raw.Path.MTU)) <= r.opts.MTU {
 		return id, err
@@ -49,7 +49,7 @@ func (r route) resolveWith(ctx context.Context, findPath func(*cmID) error) (*cm
 	}
 	err = id.setTrafficClass(r.opts.TrafficClass)
 	if err == nil {
-		err = r.step(ctx, id, r.findAddress, abi.RDMA_CM_EVENT_ADDR_RESOLVED)
+		err = r.findAddress(ctx, id)
 	}
 	if err == nil {
 		err = r.step(ctx, id, findPath, abi.RDMA_CM_EVENT_ROUTE_RESOLVED)
@@ -61,9 +61,21 @@ func (r route) resolveWith(ctx context.Context, findPath func(*cmID) error) (*cm
 	return id, nil
 }
 
-func (r route) findAddress(id *cmID) error {
+// firstAddressWait is short, because the kernel misses an ARP reply that comes before rdma_resolve_ip
+// has queued its request. It then looks again only when that request's time is up.
+const firstAddressWait = 50 * time.Millisecond
+
+// findAddress asks with a longer wait each time. A failure leaves the identifier bound, and ready to ask again.
+func (r route) findAddress(ctx context.Context, id *cmID) error {
 	local, peer := abi.NewSockaddr(netip.AddrPortFrom(r.local, 0)), abi.NewSockaddr(r.peer)
-	return id.do(func(raw *abi.CMID) int32 { return rdmacm.resolveAddr(raw, local, peer, r.milliseconds()) })
+	for wait := firstAddressWait; ; wait *= 2 {
+		err := r.step(ctx, id, func(id *cmID) error {
+			return id.do(func(raw *abi.CMID) int32 { return rdmacm.resolveAddr(raw, local, peer, milliseconds(wait)) })
+		}, abi.RDMA_CM_EVENT_ADDR_RESOLVED)
+		if !errors.Is(err, provider.ErrTimeout) || ctx.Err() != nil || wait >= r.opts.PeerTimeout {
+			return err
+		}
+	}
 }
 
 func (r route) step(ctx context.Context, id *cmID, begin func(*cmID) error, success uint32) error {
@@ -77,9 +89,7 @@ func (r route) step(ctx context.Context, id *cmID, begin func(*cmID) error, succ
 	return err
 }
 
-func (r route) milliseconds() int32 {
-	return int32(min(r.opts.PeerTimeout/time.Millisecond, math.MaxInt32))
-}
+func milliseconds(d time.Duration) int32 { return int32(min(d/time.Millisecond, math.MaxInt32)) }
 
 func (r route) unresolved(cause error) error {
 	if errors.Is(cause, unix.ETIMEDOUT) || errors.Is(cause, unix.EHOSTUNREACH) {

@@ -75,7 +75,7 @@ func (qp *queuePair) explainSilentFailure() error {
 	if qp.port.iwarp {
 		return io.EOF
 	}
-	return fmt.Errorf("%w to %s: %v stopped the connection, as it does over a wrong key, range or right",
+	return fmt.Errorf("%w to %s: %v stopped the connection, as it does over a wrong key, range or right, or when its interface goes down",
 		provider.ErrAccess, qp.describe().Remote, qp.port)
 }
 
