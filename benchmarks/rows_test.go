@@ -32,6 +32,7 @@ func allRows() []row {
 		iwarpRows(loopback), iwarpRows(veth), streamRows(loopback), streamRows(veth), pathRows(),
 		keyRows(loopback), keyRows(veth),
 		bulkRows(), smallMessageRows(), hardshipRows(), copyRows(), runRows(), glooRows(), ringRows(), dotnetRows(),
+		railRows(),
 		guestRows(), siwRows(), diskRows(),
 	)
 }
