@@ -170,7 +170,10 @@ linters:
         bulk:
           list-mode: lax
           files: ["${config-path}/bulk/**", "!$test"]
-          allow: [github.com/verbena-rdma/verbena/internal/fifo$, github.com/verbena-rdma/verbena/internal/hostport$]
+          allow:
+            - github.com/verbena-rdma/verbena/internal/bulkport$
+            - github.com/verbena-rdma/verbena/internal/fifo$
+            - github.com/verbena-rdma/verbena/internal/hostport$
           deny:
             - { pkg: github.com/verbena-rdma/verbena/internal, desc: move data through the public API }
 

@@ -6,11 +6,12 @@ import (
 	"fmt"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/internal/bulkport"
 )
 
 const version = 1
 
-var magic = [5]byte{'V', 'B', 'U', 'L', 'K'}
+var magic = [5]byte([]byte(bulkport.Magic))
 
 // A hello is the private data of a connection, in both directions. docs/bulk.md has the protocol.
 type hello struct {

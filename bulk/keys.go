@@ -120,11 +120,14 @@ func (l *lane) grant(region uint64) {
 }
 
 // revoke tells the peer to forget a key, before a card can give it to another region. It takes the peer's lock.
-func (l *lane) revoke(region uint64) {
+func (l *lane) revoke(r *Region) {
 	l.peer.mu.Lock()
 	defer l.peer.mu.Unlock()
-	if _, granted := l.granted[region]; granted {
-		delete(l.granted, region)
-		l.send(frame{kind: frameRevoked, number: region})
+	if _, granted := l.granted[r.id]; granted {
+		delete(l.granted, r.id)
+		l.send(frame{kind: frameRevoked, number: r.id})
+	}
+	if c, shared := l.conn.(*sharedConn); shared {
+		c.revoke(r.inner)
 	}
 }

@@ -30,10 +30,14 @@ type Listener struct {
 // Listen listens at [HOST][:PORT]. With no host, a dialer is also offered this machine's addresses
 // on the other networks that they share. With port 0 it picks a free port.
 func (e *Engine) Listen(address string) (*Listener, error) {
-	ln := &Listener{engine: e, peers: make(chan *Peer), closing: make(chan struct{}), sessions: make(map[uint64]*Peer)}
 	cfg := e.cfg.RDMA
 	cfg.LocalAddr = netip.Addr{} // is for dials
-	inner, err := e.network.listen(cfg, address, ln.setup)
+	return e.listen(func(setup func(conn) error) (acceptor, error) { return e.network.listen(cfg, address, setup) })
+}
+
+func (e *Engine) listen(open func(setup func(conn) error) (acceptor, error)) (*Listener, error) {
+	ln := &Listener{engine: e, peers: make(chan *Peer), closing: make(chan struct{}), sessions: make(map[uint64]*Peer)}
+	inner, err := open(ln.setup)
 	if err != nil {
 		return nil, err
 	}

@@ -83,7 +83,7 @@ func (r *Region) Close() error {
 	lanes := slices.Collect(maps.Values(e.lanes))
 	e.mu.Unlock()
 	for _, l := range lanes {
-		l.revoke(r.id)
+		l.revoke(r)
 	}
 	return r.inner.Close()
 }

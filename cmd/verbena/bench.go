@@ -40,6 +40,11 @@ memory. The time includes the copy or flush that each message needs there.
 --op register times a write from memory that was registered once, against one
 that registers its memory, and one that also allocates it.
 
+--via measures write and read over several links at once, and shows each link's
+share. Give it each of the server's addresses, or the word all to find them. The
+run goes on if a link fails. Messages are then 1 MiB by default, and -q is the
+connections on each link.
+
 Between two soft ends the wire is iwarp, on TCP. --mtu, --dcqcn, --cc, --timeline
 and --pcap are about the UDP wires, and so pick one of those.
 
@@ -50,6 +55,8 @@ if the evidence points to one.`,
   verbena bench pc2 --op write -s 1M -D 10 --min-gbps 9
   verbena bench pc2 --op send --mode lat -a --json
   verbena bench pc2 --verify -b -q 8
+  verbena bench pc2 --via all
+  verbena bench pc2 --via 10.0.0.2 --via 10.0.1.2
   verbena bench pc2 --gpu 0 --remote-gpu 0 -s 1M
   verbena bench pc2 --op register --gpu 0
   verbena bench pc2 -a --tcp --html report.html
@@ -89,6 +96,9 @@ if the evidence points to one.`,
 				return usageErrorf("--%s needs a UDP wire, and those cannot encrypt; leave out --key-file", name)
 			}
 		}
+		if err := checkViaFlags(cmd, opts.Via); err != nil {
+			return err
+		}
 		return conn.withConfig(cmd, func(cfg verbena.Config) error {
 			cfg.MTU, cfg.TrafficClass, cfg.DCQCN = flags.mtu, uint8(flags.congestion.tos), flags.congestion.dcqcn()
 			// These two ask about DCQCN without changing it.
@@ -98,6 +108,8 @@ if the evidence points to one.`,
 			client := bench.Client{Config: cfg, Options: opts}
 			if len(args) > 0 {
 				client.Address = args[0]
+			}
+			if len(args) > 0 || len(opts.Via) > 0 && opts.Via[0] != bench.ViaAll {
 				return runBench(cmd, client, flags)
 			}
 			server, err := bench.StartLocalServer(cmd.Context(), cfg, opts)
@@ -110,6 +122,18 @@ if the evidence points to one.`,
 		})
 	}
 	return cmd
+}
+
+// checkViaFlags checks those that are not among bench's options.
+func checkViaFlags(cmd *cobra.Command, via []string) error {
+	switch changed := cmd.Flags().Changed; {
+	case len(via) == 0:
+	case changed("dcqcn") || changed("cc"):
+		return usageErrorf("--via cannot set the server's congestion control; leave out --dcqcn and --cc, or measure one link without --via")
+	case changed("device") && (len(via) > 1 || via[0] == bench.ViaAll):
+		return usageErrorf("with --via, each link's address chooses its device; leave out --device")
+	}
+	return nil
 }
 
 func runBench(cmd *cobra.Command, client bench.Client, flags *benchFlags) error {
@@ -164,6 +188,7 @@ func addBenchFlags(cmd *cobra.Command) *benchFlags {
 		"exit 1 if an operation's best size is below `GBPS`, in Gb/s; atomic counts only when alone")
 	flags.Var(gpuFlag{&o.GPU}, "gpu", "keep this end's messages in the memory of NVIDIA GPU `N`")
 	flags.Var(gpuFlag{&o.RemoteGPU}, "remote-gpu", "keep the server's messages in the memory of its GPU `N`")
+	flags.Var((*viaList)(&o.Via), "via", "use the link to the server's `ADDR`; may be repeated, or be all")
 	flags.BoolVar(&o.TCP, "tcp", false, "also measure one TCP stream to the same server")
 	f.congestion.add(cmd)
 	flags.BoolVar(&o.Timeline, "timeline", false, "record both ends' rate, marks, CNPs and pauses over time, for --html and --json")
@@ -228,6 +253,24 @@ func (l *opList) Set(text string) error {
 		}
 		if !slices.Contains(*l, op) {
 			*l = append(*l, op)
+		}
+	}
+	return nil
+}
+
+// A viaList is a flag of addresses. It may be repeated.
+type viaList []string
+
+func (*viaList) Type() string     { return "ADDR" }
+func (l *viaList) String() string { return strings.Join(*l, ",") }
+
+func (l *viaList) Set(text string) error {
+	for word := range strings.SplitSeq(text, ",") {
+		if word = strings.TrimSpace(word); strings.EqualFold(word, bench.ViaAll) {
+			word = bench.ViaAll
+		}
+		if !slices.Contains(*l, word) {
+			*l = append(*l, word)
 		}
 	}
 	return nil

@@ -46,12 +46,14 @@ func (l *Lab) RailHosts(t testing.TB, rails ...*Rail) (a, b *Machine) {
 	return a, b
 }
 
-// GuestRail gives two guests a second NIC, eth1, with an RDMA device of a driver, "rxe" or "siw", until
-// the test ends. It is a VXLAN that names no device below it, as the addresses of a VLAN or a
-// macvlan would also belong to eth0's RDMA device.
-func (l *Lab) GuestRail(t testing.TB, a, b *Machine, driver string) *Rail {
+// GuestRails returns the link of two guests, and a second one that lasts until the test ends. That
+// has an RDMA device of a driver, "rxe" or "siw", at each end. It is a VXLAN that names no device
+// below it, as the addresses of a VLAN or a macvlan would also belong to eth0's RDMA device. It
+// crosses the first link, so only the second can be cut alone.
+func (l *Lab) GuestRails(t testing.TB, a, b *Machine, driver string) (first, second *Rail) {
 	t.Helper()
-	r := new(Rail)
+	first, r := &Rail{A: a.IPv4, B: b.IPv4}, new(Rail)
+	first.join(0, a, b)
 	r.join(1, a, b)
 	for i, m := range r.ends {
 		l.AddModules(t, m, "vxlan")
@@ -63,7 +65,7 @@ func (l *Lab) GuestRail(t testing.TB, a, b *Machine, driver string) *Rail {
 		m.MustRun(t, Shell(fmt.Sprintf("rdma link add %[1]s1 type %[1]s netdev eth1", driver)))
 		t.Cleanup(func() { m.MustRun(t, Cmd("rdma", "link", "delete", driver+"1")) })
 	}
-	return r
+	return first, r
 }
 
 const vxlanPort = 4789

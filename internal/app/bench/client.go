@@ -17,6 +17,8 @@ import (
 // ends at the count.
 const warmUpTime = 100 * time.Millisecond
 
+var errDisconnected = errors.New("the server disconnected; if it is still running, its log says why")
+
 // A Client measures against one server.
 type Client struct {
 	// Config's queue depths, Domain, Queue, Setup and MaxMessage are not used. Its
@@ -58,6 +60,9 @@ type Outcome struct {
 func (c Client) Run(ctx context.Context) (Outcome, error) {
 	if err := c.Options.Check(); err != nil {
 		return Outcome{}, err
+	}
+	if len(c.Options.Via) > 0 {
+		return c.runVia(ctx)
 	}
 	if index := c.Options.GPU; index != nil {
 		var err error
@@ -153,7 +158,7 @@ func (c *Client) connectAndMeasure(ctx context.Context, r request, outcome *Outc
 	}
 	g.close(err == nil)
 	if errors.Is(err, io.EOF) {
-		err = errors.New("the server disconnected; if it is still running, its log says why")
+		err = errDisconnected
 	}
 	if err != nil {
 		return fmt.Errorf("%v %v, %d bytes: %w", r.op, r.mode, r.size, err)

@@ -51,11 +51,14 @@ type Options struct {
 	Depth         int // on each connection
 	Bidirectional bool
 	MinGbps       float64
+	// Via lists the server's addresses, or is ViaAll. The messages are then transfers of
+	// package bulk, Conns is for each link, and Depth for them all.
+	Via []string
 }
 
 // Check reports options that are out of range or contradict each other, by their flags.
 func (o Options) Check() error {
-	return cmp.Or(o.checkRanges(), o.checkRegister(), o.checkGPUs(), o.checkAgreement())
+	return cmp.Or(o.checkRanges(), o.checkVia(), o.checkRegister(), o.checkGPUs(), o.checkAgreement())
 }
 
 func (o Options) checkRanges() error {
@@ -112,7 +115,7 @@ func (o Options) ops() []Op {
 	switch {
 	case len(o.Ops) > 0:
 		return o.Ops
-	case o.usesGPU():
+	case o.usesGPU(), len(o.Via) > 0:
 		return []Op{Write, Read}
 	}
 	return []Op{Write, Read, Send, Atomic}
@@ -128,7 +131,7 @@ func (o Options) modes() []Mode {
 		return []Mode{o.Mode}
 	case o.registers():
 		return []Mode{Latency}
-	case o.bandwidthFlag() != "":
+	case o.bandwidthFlag() != "", len(o.Via) > 0:
 		return []Mode{Bandwidth}
 	}
 	return []Mode{Bandwidth, Latency}
@@ -149,6 +152,8 @@ func (o Options) sizes(op Op, mode Mode) (sizes []int) {
 		return registerSizes
 	case mode == Latency:
 		return []int{DefaultLatencySize}
+	case len(o.Via) > 0:
+		return []int{DefaultViaSize}
 	}
 	return []int{DefaultBandwidthSize}
 }

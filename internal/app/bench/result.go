@@ -27,6 +27,8 @@ type Result struct {
 	Verified *bool `json:"verified"`
 	// Retransmits counts packets at both ends. Only the soft provider knows them.
 	Retransmits *uint64 `json:"retransmits"`
+	// Links is nil without Options.Via.
+	Links []LinkShare `json:"links,omitempty"`
 
 	Alternatives *Alternatives `json:"-"` // of Register
 

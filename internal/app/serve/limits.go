@@ -43,6 +43,8 @@ type account struct {
 	ledger *ledger
 	memory size.Bytes
 	closed bool
+	// onlyMemory marks one that was not opened for a connection.
+	onlyMemory bool
 }
 
 func (l *ledger) open() (*account, error) {
@@ -95,10 +97,12 @@ func (a *account) close() {
 	l := a.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !a.closed {
-		a.closed = true
+	if a.closed {
+		return
+	}
+	a.closed = true
+	if l.memory -= a.memory; !a.onlyMemory {
 		l.connections--
-		l.memory -= a.memory
 		memlimit.Release(int(ConnectionOverhead)) // its queues, which are no region
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/doctor/peer"
 	"github.com/verbena-rdma/verbena/internal/app/mesh/agent"
 	"github.com/verbena-rdma/verbena/internal/app/rping"
+	"github.com/verbena-rdma/verbena/internal/bulkport"
 	"github.com/verbena-rdma/verbena/internal/secure"
 )
 
@@ -25,6 +26,7 @@ func (s *Server) rdmaProtocols() []protocol {
 	return []protocol{
 		{"ping", rping.Claims, rping.Accept},
 		{"bench", bench.Claims, s.bench.Accept},
+		{"bench --via", bulkport.Claims, s.via.accept},
 		{"doctor", peer.Claims, s.doctor.Accept},
 		{"mesh", agent.Claims, s.mesh.Accept},
 	}

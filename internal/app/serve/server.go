@@ -46,6 +46,7 @@ type Server struct {
 	tcp       []tcpListener     // none if the port could not be had
 	scrapers  net.Listener      // nil without metrics
 	bench     bench.Server
+	via       viaService
 	doctor    peer.Responder
 	mesh      agent.Agent
 	token     string
@@ -109,6 +110,14 @@ func (s *Server) listen(cfg verbena.Config, address string) (err error) {
 	s.cfg = cfg
 	s.doctor.Machine, s.doctor.Device = host.Live(), cfg.Device
 	s.mesh.Config, s.mesh.Machine = cfg, host.Live()
+	if err := s.openVia(); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			_ = s.via.engine.Close()
+		}
+	}()
 	if s.key != nil {
 		return s.listenWithKey(address)
 	}
@@ -170,6 +179,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	for _, ln := range s.tcp {
 		s.clients.Go(func() { s.startTCPClients(serving, ln) })
 	}
+	s.clients.Go(func() { s.startViaClients(serving) })
 	if s.scrapers != nil {
 		s.clients.Go(func() { s.serveMetrics(serving) })
 	}

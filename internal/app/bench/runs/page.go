@@ -24,6 +24,9 @@ func (r *Run) Page() report.Page {
 			tables = append(tables, tabulate(mode, rows))
 		}
 	}
+	if len(r.Results[0].Links) > 0 {
+		tables = append(tables, r.linksSection())
+	}
 	if r.Timeline != nil {
 		tables = append([]report.Section{r.timelineSection()}, tables...)
 	}

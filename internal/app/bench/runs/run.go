@@ -57,6 +57,12 @@ func New(version string, opts bench.Options, outcome bench.Outcome) *Run {
 	for _, r := range outcome.Results {
 		run.Results = append(run.Results, rowsOf(r)...)
 	}
+	if len(opts.Via) > 0 {
+		run.Connections = 0
+		for _, k := range outcome.Results[0].Links {
+			run.Connections += k.Connections
+		}
+	}
 	if opts.TCP {
 		run.TCP = &Baseline{Results: []Row{}}
 		for _, r := range outcome.TCP {
@@ -108,6 +114,9 @@ func (r *Run) describe() string {
 	text += ", " + r.DescribeWire()
 	if r.Encrypted {
 		text += ", encrypted"
+	}
+	if n := len(r.Results[0].Links); n > 1 {
+		text += fmt.Sprintf(", %d links", n)
 	}
 	if r.Connections > 1 {
 		text += fmt.Sprintf(", %d connections", r.Connections)

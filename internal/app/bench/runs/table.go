@@ -40,6 +40,7 @@ func (t *Table) Print(r bench.Result) {
 		t.printHeading()
 	}
 	t.printResult(r.Op.String(), r)
+	t.printLinks(r.Links)
 }
 
 // PrintTCP starts tables of its own, as the baseline is measured last.
@@ -83,7 +84,9 @@ func (t *Table) printHeading() {
 		return
 	}
 	fmt.Fprint(t.w, "bandwidth")
-	if t.opts.Conns > 1 {
+	if len(t.opts.Via) > 0 {
+		fmt.Fprint(t.w, ", and each link's share")
+	} else if t.opts.Conns > 1 {
 		fmt.Fprintf(t.w, " of %d connections", t.opts.Conns)
 	}
 	if t.opts.Bidirectional {
