@@ -30,8 +30,10 @@ func railRows() (rows []row) {
 		ours measurement
 		goal
 	}{
-		{"bulk-2+2G", together(2000, 2000), goal{"one", apart(2000), report.AtLeast(1.85)}},
-		{"bulk-2+0.5G", together(2000, 500), goal{"sum", apart(2000, 500), report.AtLeast(0.9)}},
+		{"bulk-2+2G", together("", 2000, 2000), goal{"one", apart(2000), report.AtLeast(1.85)}},
+		{"bulk-2+0.5G", together("", 2000, 500), goal{"sum", apart(2000, 500), report.AtLeast(0.9)}},
+		// One transfer at a time, so each waits for what the slow link has taken of it.
+		{"bulk-10+0.1G", together("-t 1 -s 16M", 10000, 100), goal{"faster", apart(10000), report.AtLeast(0.9)}},
 		{"bulk-cut-dropped", costOfCut("dropped", (*testlab.Rail).Drop, 2), within(1500 * time.Millisecond)},
 		{"bulk-cut-dropped-deep", costOfCut("dropped", (*testlab.Rail).Drop, 128), within(1500 * time.Millisecond)},
 		{"bulk-cut-down", costOfCut("down", (*testlab.Rail).SetDown, 2), within(1500 * time.Millisecond)},
@@ -80,10 +82,10 @@ func (s shapedRails) measure(t *testing.T, to *testlab.Rail, flags string) outpu
 	})
 }
 
-func together(mbps ...int) measurement {
+func together(flags string, mbps ...int) measurement {
 	return measurement{fmt.Sprint("bulk on links of ", mbps, " Mb/s"), gbps, loopback, func(t *testing.T, _ pair) output.Figures {
 		s := newShapedRails(t, mbps...)
-		return s.measure(t, s.rails[0], "--via all")
+		return s.measure(t, s.rails[0], "--via all "+flags)
 	}}
 }
 

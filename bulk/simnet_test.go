@@ -35,6 +35,7 @@ type simNet struct {
 type cable struct {
 	delay     time.Duration
 	bytesPerS float64
+	burst     time.Duration // how much idle time it makes up for, as a token bucket does
 
 	// These are guarded by simNet.mu.
 	healed   chan struct{} // nil while it works
@@ -291,8 +292,8 @@ func (c *simConn) end(cause error) {
 // transmit runs arrive at the other end, unless that has ended by then.
 func (c *simConn) transmit(size int, arrive func()) {
 	free := &c.cable.freeAt[c.machine]
-	if now := time.Now(); free.Before(now) {
-		*free = now
+	if earliest := time.Now().Add(-c.cable.burst); free.Before(earliest) {
+		*free = earliest
 	}
 	*free = free.Add(time.Duration(float64(size+64) / c.cable.bytesPerS * float64(time.Second)))
 	if c.packets = append(c.packets, packet{free.Add(c.cable.delay), arrive}); len(c.packets) > 1 {

@@ -67,6 +67,26 @@ func TestLinksCarryTheirShare(t *testing.T) {
 	}
 }
 
+// A shaped link passes its first bytes at once, and so looks far faster than it is.
+func TestASlowLinksBurstsDoNotHoldUpTransfers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newSimNet(10, 0.1)
+		n.cables[0].delay, n.cables[1].delay, n.cables[1].burst = 20*time.Microsecond, 20*time.Microsecond, 10*time.Millisecond
+		r := simulated(t, n, 1)
+		const size, count = 16 * mib, 12
+		pieces := whole(r.near.alloc(t, size), r.far.alloc(t, size))
+		expect.OK(t, r.near.Write(t.Context(), pieces, nil))
+		var took time.Duration
+		for range count {
+			time.Sleep(20 * time.Millisecond)
+			took += timed(func() { expect.OK(t, r.near.Write(t.Context(), pieces, nil)) })
+		}
+		if gbps := size * count * 8e-9 / took.Seconds(); gbps < 9 {
+			t.Errorf("%.2f Gb/s, where the fast link alone carries 10", gbps)
+		}
+	})
+}
+
 func TestALinkThatStopsIsDroppedAndRejoins(t *testing.T) {
 	for cut := range 2 {
 		synctest.Test(t, func(t *testing.T) {

@@ -13,7 +13,9 @@ const (
 // queueTarget. So each link takes work in proportion to its speed. The rate is sampled as in
 // BBR: what has arrived between a chunk's post and its own arrival.
 type window struct {
-	capacity  float64 // that many bytes, which the size follows within its limits
+	capacity  float64 // that many bytes, which set the lane's share of the work
+	proven    float64 // as much of that as it has carried in time, which sets the size
+	overshot  bool    // proven has been too large
 	inFlight  int
 	delivered int64
 	opened    time.Time
@@ -26,9 +28,11 @@ type sample struct {
 	delivered int64
 }
 
-func newWindow(now time.Time) window { return window{capacity: initialWindow, opened: now} }
+func newWindow(now time.Time) window {
+	return window{capacity: initialWindow, proven: initialWindow, opened: now}
+}
 
-func (w *window) size() int { return int(min(max(w.capacity, minWindow), maxWindow)) }
+func (w *window) size() int { return int(min(max(w.proven, minWindow), maxWindow)) }
 
 // greeted takes the first round trip from the pong for the ping that opens a lane.
 func (w *window) greeted(now time.Time) {
@@ -50,8 +54,20 @@ func (w *window) arrived(now time.Time, length int, s sample) {
 	allowed := 2*w.roundTrip + queueTarget
 	fitting := float64(w.delivered-s.delivered) * float64(allowed) / float64(took)
 	// A chunk that was quick never shrinks the window: there may have been little to send.
-	if late := took > allowed; late == (fitting < w.capacity) {
-		weight := min(2*float64(length)/float64(w.delivered-s.delivered), 0.5)
+	late, weight := took > allowed, min(2*float64(length)/float64(w.delivered-s.delivered), 0.5)
+	if late == (fitting < w.capacity) {
 		w.capacity += weight * (fitting - w.capacity)
 	}
+	// A shaper lets a burst through at any speed. So, as in TCP, the size at most doubles in each
+	// round, and grows more slowly once it has been too large.
+	switch {
+	case late && fitting < w.proven:
+		w.proven, w.overshot = w.proven+weight*(fitting-w.proven), true
+		w.capacity = min(w.capacity, w.proven)
+	case w.overshot:
+		w.proven += float64(length) / 8
+	default:
+		w.proven += float64(length)
+	}
+	w.proven = min(w.proven, w.capacity)
 }
