@@ -174,6 +174,7 @@ linters:
             - github.com/verbena-rdma/verbena/internal/bulkport$
             - github.com/verbena-rdma/verbena/internal/fifo$
             - github.com/verbena-rdma/verbena/internal/hostport$
+            - github.com/verbena-rdma/verbena/internal/progress$
           deny:
             - { pkg: github.com/verbena-rdma/verbena/internal, desc: move data through the public API }
 

@@ -114,11 +114,13 @@ func pair(nics []nic, first ends, offered []netip.Prefix) (links []ends) {
 	return links[:min(len(links), maxLinks-1)]
 }
 
-// pinned returns local if another NIC is on its network, since the route may come to prefer that one.
-func pinned(nics []nic, local netip.Addr) netip.Addr {
+// pinned returns the first link's local address if another NIC is on its network, since the route
+// may come to prefer that one.
+func pinned(nics []nic, first ends) netip.Addr {
+	shares := func(a netip.Prefix) bool { return a.Contains(first.local) }
 	for _, n := range nics {
-		if !n.has(local) && slices.ContainsFunc(n.usable(), func(a netip.Prefix) bool { return a.Contains(local) }) {
-			return local
+		if !n.has(first.local) && slices.ContainsFunc(n.usable(), shares) && !first.isPrivate(nics) {
+			return first.local
 		}
 	}
 	return netip.Addr{}
