@@ -240,7 +240,7 @@ func guestRails(t *testing.T, client, server *testlab.Machine, driver string) (f
 	return first, second, func() *testlab.Process { return client.Start(t, bench("--op write")) }
 }
 
-// A rail that is set down cannot heal here: Linux 6.1's rxe stops the queue pair of its connection
+// A rail that is set down cannot heal here: Linux's rxe stops the queue pair of its connection
 // manager for good, when that sends while the interface is down.
 func TestTwoRXERails(t *testing.T) {
 	client, server := lab.Guests(t)
