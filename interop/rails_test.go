@@ -96,7 +96,10 @@ func interrupt(t *testing.T, bench *testlab.Process) testlab.Result {
 
 func TestRailsAreCutAndHeal(t *testing.T) {
 	for _, c := range []struct{ cut, op, wire string }{
-		{"dropped", "write", "auto"}, {"down", "read", "auto"}, {"dropped", "read", "direct"}, {"down", "write", "roce"},
+		{"dropped", "write", "auto"},
+		{"down", "read", "auto"},
+		{"dropped", "read", "direct"},
+		{"down", "write", "roce"},
 		{"dropped", "write", "key"},
 	} {
 		t.Run(fmt.Sprint(c.cut, "/", c.op, "/", c.wire), func(t *testing.T) {
@@ -240,7 +243,7 @@ func guestRails(t *testing.T, client, server *testlab.Machine, driver string) (f
 	return first, second, func() *testlab.Process { return client.Start(t, bench("--op write")) }
 }
 
-// A rail that is set down cannot heal here: Linux's rxe stops the queue pair of its connection
+// A rail that is set down cannot heal here: Linux 6.12's rxe stops the queue pair of its connection
 // manager for good, when that sends while the interface is down.
 func TestTwoRXERails(t *testing.T) {
 	client, server := lab.Guests(t)

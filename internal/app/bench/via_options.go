@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// ViaAll, alone in Options.Via, takes every link that the ends share.
+	// ViaAll stands alone in Options.Via, for every link that the ends share.
 	ViaAll = "all"
 	// DefaultViaSize is the largest of package bulk's chunks.
 	DefaultViaSize = 1 << 20
