@@ -80,6 +80,9 @@ func (e *Engine) dial(ctx context.Context, routes []Route, discover bool) (*Peer
 		l, err := e.startSession(ctx, first, hosts[first.link], discover, patience)
 		if err == nil {
 			routes[first.link].Address = l.peer.addr.String() // a name may stand for several machines
+			if discover {
+				routes[first.link].LocalAddr = pinned(e.network.nics(), endsOf(first.conn.Info()))
+			}
 			l.peer.openLinks(ctx, routes, l)
 			return l.peer, nil
 		}

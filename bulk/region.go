@@ -84,7 +84,7 @@ func (r *Region) Close() error {
 	lanes := slices.Collect(maps.Values(e.lanes))
 	e.mu.Unlock()
 	for _, l := range lanes {
-		l.revoke(r.id)
+		l.revoke(r)
 	}
 	return r.inner.Close()
 }

@@ -366,3 +366,49 @@ func TestAPausedPeerOnACardTimesOut(t *testing.T) {
 		time.Sleep(time.Minute)
 	})
 }
+
+// A shaped link passes its first bytes at once, and so looks far faster than it is.
+func TestASlowLinksBurstsDoNotHoldUpTransfers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newSimNet(10, 0.1)
+		n.cables[0].delay, n.cables[1].delay, n.cables[1].burst = 20*time.Microsecond, 20*time.Microsecond, 10*time.Millisecond
+		r := simulated(t, n, 1)
+		const size, count = 16 * mib, 12
+		pieces := whole(r.near.alloc(t, size), r.far.alloc(t, size))
+		expect.OK(t, r.near.Write(t.Context(), pieces, nil))
+		var took time.Duration
+		for range count {
+			time.Sleep(20 * time.Millisecond)
+			took += timed(func() { expect.OK(t, r.near.Write(t.Context(), pieces, nil)) })
+		}
+		if gbps := size * count * 8e-9 / took.Seconds(); gbps < 9 {
+			t.Errorf("%.2f Gb/s, where the fast link alone carries 10", gbps)
+		}
+	})
+}
+
+func TestAStrangerAtOneAddressDoesNotEndAPeerThatAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newSimNet(1, 1)
+		r := simulated(t, n, 1)
+		expect.Value(r.engine(Config{}, simMachine{n, 1}).Listen(""))(t)
+		n.reset(1, 0)
+		time.Sleep(time.Minute)
+		expect.OK(t, r.near.Notify(t.Context(), []byte("still here")))
+	})
+}
+
+// An interface that has been down has its route last, so Linux then prefers the other.
+func TestTheFirstLinkRejoinsByItsOwnNIC(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newSimNet(1, 1)
+		n.oneSubnet = true
+		r := simulated(t, n, 2)
+		n.mu.Lock()
+		n.routed = 1
+		n.mu.Unlock()
+		n.reset(0, 0)
+		sleepUntilQuiet()
+		r.wantConns("after the route has changed", 2, 2)
+	})
+}
