@@ -135,21 +135,23 @@ func goGetInfo(h handle, out *C.verbena_info) C.int {
 		about.LocalAddr = o.Addr()
 	case *ringListener:
 		about.LocalAddr = o.Addr()
+	case *bulkListener:
+		about.LocalAddr = o.Addr()
+	case *bulkPeer:
+		about.RemoteAddr = o.Addr()
 	case *connection:
 		about = o.Info()
 	case *ringEnd:
 		about = o.ring.Info()
 	default:
-		return status(wrongKind(h, "connection, a ring or a listener"))
+		return status(wrongKind(h, "connection, a ring or a listener, or a bulk peer"))
 	}
 	if e.closing.Load() {
 		return status(closedError(h))
 	}
 	info := C.verbena_info{max_message: C.size_t(about.MaxMessage), mtu: C.size_t(about.MTU), features: features(about)}
-	setText(info.local_addr[:], about.LocalAddr.String())
-	if about.RemoteAddr.IsValid() {
-		setText(info.remote_addr[:], about.RemoteAddr.String())
-	}
+	setAddress(info.local_addr[:], about.LocalAddr)
+	setAddress(info.remote_addr[:], about.RemoteAddr)
 	setText(info.provider[:], string(about.Provider))
 	setText(info.device[:], about.Device)
 	setText(info.wire[:], string(about.Wire))

@@ -7,7 +7,7 @@
 #include "process.h"
 
 /* CALL runs its checks in order, and then Go. Each gives 0 or a code. */
-#define CALL(checks, function) return capi_enter() ?: checks ?: function
+#define CALL(checks, function) return capi_enter() ?: (checks) ?: function
 #define NO_CHECKS 0
 #define IN(pointer) (pointer ? 0 : FAIL(VERBENA_ERR_INVALID, "the argument " #pointer " is NULL"))
 #define BUFFER(pointer, size) (size ? IN(pointer) : 0)
@@ -214,4 +214,155 @@ int verbena_gpu_upload(verbena_gpu gpu, uint64_t to, const void *from, size_t si
 int verbena_gpu_download(verbena_gpu gpu, void *to, uint64_t from, size_t size)
 {
 	CALL(BUFFER(to, size), goGPUDownload(gpu, to, from, size));
+}
+
+int verbena_bulk_new(const verbena_bulk_options *options, verbena_bulk_engine *engine)
+{
+	CLEAR(engine);
+	CALL(IN(engine), goBulkNew((void *)options, engine));
+}
+
+int verbena_bulk_listen(verbena_bulk_engine engine, const char *address, verbena_bulk_listener *listener)
+{
+	CLEAR(listener);
+	CALL(IN(address) ?: IN(listener), goBulkListen(engine, (void *)address, listener));
+}
+
+int verbena_bulk_accept(verbena_bulk_listener listener, int64_t timeout_us, verbena_cancel cancel,
+			verbena_bulk_peer *peer)
+{
+	CLEAR(peer);
+	CALL(IN(peer), goBulkAccept(listener, timeout_us, cancel, peer));
+}
+
+int verbena_bulk_dial(verbena_bulk_engine engine, const char *address, int64_t timeout_us, verbena_cancel cancel,
+		      verbena_bulk_peer *peer)
+{
+	CLEAR(peer);
+	CALL(IN(address) ?: IN(peer), goBulkDial(engine, (void *)address, timeout_us, cancel, peer));
+}
+
+int verbena_bulk_dial_routes(verbena_bulk_engine engine, const verbena_bulk_route *routes, size_t count,
+			     int64_t timeout_us, verbena_cancel cancel, verbena_bulk_peer *peer)
+{
+	CLEAR(peer);
+	CALL(BUFFER(routes, count) ?: IN(peer),
+	     goBulkDialRoutes(engine, (void *)routes, count, timeout_us, cancel, peer));
+}
+
+int verbena_bulk_get_links(verbena_bulk_peer peer, verbena_bulk_link *links, size_t capacity, size_t *count)
+{
+	CLEAR(count);
+	CALL(BUFFER(links, capacity) ?: IN(count), goBulkGetLinks(peer, links, capacity, count));
+}
+
+int verbena_bulk_alloc(verbena_bulk_engine engine, size_t size, uint32_t access, verbena_bulk_region *region,
+		       void **data)
+{
+	CLEAR(region);
+	CLEAR(data);
+	CALL(IN(region) ?: IN(data), goBulkAlloc(engine, size, access, region, data));
+}
+
+int verbena_bulk_register(verbena_bulk_engine engine, void *data, size_t size, uint32_t access,
+			  verbena_bulk_region *region)
+{
+	CLEAR(region);
+	CALL(BUFFER(data, size) ?: IN(region), goBulkRegister(engine, data, size, access, region));
+}
+
+int verbena_bulk_gpu_alloc(verbena_gpu gpu, verbena_bulk_engine engine, size_t size, uint32_t access,
+			   verbena_bulk_region *region, uint64_t *device_pointer)
+{
+	CLEAR(region);
+	CLEAR(device_pointer);
+	CALL(IN(region) ?: IN(device_pointer), goBulkGPUAlloc(gpu, engine, size, access, region, device_pointer));
+}
+
+int verbena_bulk_gpu_adopt(verbena_gpu gpu, verbena_bulk_engine engine, uint64_t device_pointer, size_t size,
+			   uint32_t access, verbena_bulk_region *region)
+{
+	CLEAR(region);
+	CALL(IN(region), goBulkGPUAdopt(gpu, engine, device_pointer, size, access, region));
+}
+
+int verbena_bulk_get_remote(verbena_bulk_region region, verbena_bulk_remote *remote)
+{
+	CLEAR(remote);
+	CALL(IN(remote), goBulkGetRemote(region, remote));
+}
+
+#define TRANSFER_CHECKS (BUFFER(pieces, count) ?: BUFFER(notice, notice_size))
+#define TRANSFER(is_read) is_read, peer, (void *)pieces, count, (void *)notice, notice_size
+
+int verbena_bulk_write(verbena_bulk_peer peer, const verbena_bulk_piece *pieces, size_t count, const void *notice,
+		       size_t notice_size, int64_t timeout_us, verbena_cancel cancel)
+{
+	CALL(TRANSFER_CHECKS, goBulkTransfer(TRANSFER(0), timeout_us, cancel));
+}
+
+int verbena_bulk_read(verbena_bulk_peer peer, const verbena_bulk_piece *pieces, size_t count, const void *notice,
+		      size_t notice_size, int64_t timeout_us, verbena_cancel cancel)
+{
+	CALL(TRANSFER_CHECKS, goBulkTransfer(TRANSFER(1), timeout_us, cancel));
+}
+
+int verbena_bulk_notify(verbena_bulk_peer peer, const void *notice, size_t size, int64_t timeout_us,
+			verbena_cancel cancel)
+{
+	CALL(size ? IN(notice) : FAIL(VERBENA_ERR_INVALID, "a notice cannot be empty"),
+	     goBulkTransfer(0, peer, NULL, 0, (void *)notice, size, timeout_us, cancel));
+}
+
+int verbena_bulk_next_notice(verbena_bulk_peer peer, int64_t timeout_us, verbena_cancel cancel,
+			     verbena_bulk_notice *notice)
+{
+	CLEAR(notice);
+	CALL(IN(notice), goBulkNextNotice(peer, timeout_us, cancel, notice));
+}
+
+int verbena_bulk_start_write(verbena_bulk_peer peer, const verbena_bulk_piece *pieces, size_t count,
+			     const void *notice, size_t notice_size, verbena_bulk_queue queue, uint64_t id,
+			     verbena_bulk_transfer *transfer)
+{
+	CLEAR(transfer);
+	CALL(TRANSFER_CHECKS ?: IN(transfer), goBulkStart(TRANSFER(0), queue, id, transfer));
+}
+
+int verbena_bulk_start_read(verbena_bulk_peer peer, const verbena_bulk_piece *pieces, size_t count,
+			    const void *notice, size_t notice_size, verbena_bulk_queue queue, uint64_t id,
+			    verbena_bulk_transfer *transfer)
+{
+	CLEAR(transfer);
+	CALL(TRANSFER_CHECKS ?: IN(transfer), goBulkStart(TRANSFER(1), queue, id, transfer));
+}
+
+int verbena_bulk_wait(verbena_bulk_transfer transfer, int64_t timeout_us, verbena_cancel cancel)
+{
+	CALL(NO_CHECKS, goBulkWait(transfer, timeout_us, cancel));
+}
+
+int verbena_bulk_cancel(verbena_bulk_transfer transfer)
+{
+	CALL(NO_CHECKS, goBulkCancel(transfer));
+}
+
+int verbena_bulk_progress(verbena_bulk_transfer transfer, uint64_t *arrived, uint64_t *total)
+{
+	CLEAR(arrived);
+	CLEAR(total);
+	CALL(IN(arrived) ?: IN(total), goBulkProgress(transfer, arrived, total));
+}
+
+int verbena_bulk_queue_new(verbena_bulk_queue *queue, int *fd)
+{
+	CLEAR(queue);
+	CLEAR(fd);
+	CALL(IN(queue) ?: IN(fd), goBulkQueueNew(queue, fd));
+}
+
+int verbena_bulk_queue_next(verbena_bulk_queue queue, int64_t timeout_us, verbena_cancel cancel, uint64_t *id)
+{
+	CLEAR(id);
+	CALL(IN(id), goBulkQueueNext(queue, timeout_us, cancel, id));
 }

@@ -117,14 +117,23 @@ func goGPUAdopt(h, conn handle, pointer C.uint64_t, size C.size_t, access C.uint
 }
 
 func synchronize(f func(*gpu.Buffer, int, int) error, h handle, offset, size C.size_t) error {
-	r, err := lookup[*region](h)
+	e, err := find(h)
 	if err != nil {
 		return err
 	}
-	if r.buffer == nil {
+	var buffer *gpu.Buffer
+	switch r := e.object.(type) {
+	case *region:
+		buffer = r.buffer
+	case *bulkRegion:
+		buffer = r.buffer
+	default:
+		return wrongKind(h, kindRegion)
+	}
+	if buffer == nil {
 		return invalid("the region is in host memory, which needs no such call")
 	}
-	return f(r.buffer, length(offset), length(size))
+	return f(buffer, length(offset), length(size))
 }
 
 //export goGPUArrived

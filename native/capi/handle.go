@@ -34,13 +34,22 @@ const (
 	kindRing
 	kindGPU
 	kindArena
+	kindBulkEngine
+	kindBulkListener
+	kindBulkPeer
+	kindBulkRegion
+	kindBulkTransfer
+	kindBulkQueue
 	kindsEnd
 )
 
 func kindOf(h handle) kind { return kind(h >> kindShift) }
 
 func (k kind) String() string {
-	return "verbena_" + [...]string{"cancel", "listener", "conn", "region", "ring_listener", "ring", "gpu", "arena"}[k-kindCancel]
+	return "verbena_" + [...]string{
+		"cancel", "listener", "conn", "region", "ring_listener", "ring", "gpu", "arena",
+		"bulk_engine", "bulk_listener", "bulk_peer", "bulk_region", "bulk_transfer", "bulk_queue",
+	}[k-kindCancel]
 }
 
 // An object is what a handle names.

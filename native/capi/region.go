@@ -44,10 +44,15 @@ func regionFor(conn handle, access C.uint32_t) (*region, verbena.Access, error) 
 	if err != nil {
 		return nil, 0, err
 	}
+	rights, err := readAccess(access)
+	return &region{conn: c.Conn}, rights, err
+}
+
+func readAccess(access C.uint32_t) (verbena.Access, error) {
 	if access > math.MaxUint8 {
-		return nil, 0, invalid("unknown access bits in %#x", access)
+		return 0, invalid("unknown access bits in %#x", access)
 	}
-	return &region{conn: c.Conn}, verbena.Access(access), nil
+	return verbena.Access(access), nil
 }
 
 //export goAlloc

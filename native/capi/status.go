@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-rdma/verbena"
+	"github.com/verbena-rdma/verbena/bulk"
 	"github.com/verbena-rdma/verbena/gpu"
 )
 
@@ -26,6 +27,8 @@ var codes = []struct {
 	code  C.int
 }{
 	{errHandle, C.VERBENA_ERR_HANDLE},
+	{errAborted, C.VERBENA_ERR_ABORTED},
+	{bulk.ErrRestarted, C.VERBENA_ERR_RESTARTED},
 	{verbena.ErrBusy, C.VERBENA_ERR_BUSY},
 	{verbena.ErrClosed, C.VERBENA_ERR_CLOSED},
 	{gpu.ErrNoGPU, C.VERBENA_ERR_NO_GPU},

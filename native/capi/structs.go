@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"unsafe"
 )
@@ -19,8 +20,10 @@ const (
 	firstRingOptionsSize = unsafe.Offsetof(C.verbena_ring_options{}.context) + unsafe.Sizeof(uintptr(0))
 	firstInfoSize        = unsafe.Offsetof(C.verbena_info{}.mtu) + unsafe.Sizeof(C.size_t(0))
 	firstGPUInfoSize     = unsafe.Offsetof(C.verbena_gpu_info{}.flush) + 4
+	firstBulkOptionsSize = unsafe.Offsetof(C.verbena_bulk_options{}.conns_per_link) + unsafe.Sizeof(C.size_t(0))
 
 	maxStructSize = 4096
+	addressSpace  = 1 << 47
 )
 
 func ownBytes[T any](s *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(s)), unsafe.Sizeof(*s)) }
@@ -64,14 +67,27 @@ func setText(array []C.char, text string) {
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&array[0])), len(array)-1), text)
 }
 
+func setAddress(array []C.char, address netip.AddrPort) {
+	if address.IsValid() {
+		setText(array, address.String())
+	}
+}
+
 // length converts a size or an offset. A huge one stays huge, with room to add two.
 func length(n C.size_t) int { return int(min(n, math.MaxInt/2)) }
 
 // bytesAt returns the program's buffer.
 func bytesAt(data unsafe.Pointer, size C.size_t) ([]byte, error) {
-	const addressSpace = 1 << 47
 	if uint64(size) >= addressSpace {
 		return nil, invalid("no buffer has %d bytes; was the size negative?", uint64(size))
 	}
 	return unsafe.Slice((*byte)(data), size), nil
+}
+
+// arrayAt returns the program's array.
+func arrayAt[T any](first *T, count C.size_t) ([]T, error) {
+	if uint64(count) >= addressSpace/uint64(unsafe.Sizeof(*first)) {
+		return nil, invalid("no array has %d elements; was the count negative?", uint64(count))
+	}
+	return unsafe.Slice(first, count), nil
 }

@@ -65,7 +65,9 @@ enum {
 	VERBENA_ERR_NO_GPU = -17,         /* no such GPU, or no NVIDIA driver */
 	VERBENA_ERR_UNSUPPORTED = -18,    /* by the device, or by this version of the library */
 	VERBENA_ERR_FORKED = -19,         /* the process was forked after its parent's first call */
-	VERBENA_ERR_AUTH = -20            /* the keys differ, or the listener has none */
+	VERBENA_ERR_AUTH = -20,           /* the keys differ, or the listener has none */
+	VERBENA_ERR_RESTARTED = -21,      /* a bulk peer has restarted, or a remote is from an earlier run */
+	VERBENA_ERR_ABORTED = -22         /* this program stopped a bulk transfer; part may have landed */
 };
 
 /* The message of this thread's latest failure, or "". It is valid until the thread's next call. */
@@ -159,7 +161,10 @@ typedef struct verbena_info {
 } verbena_info;
 #define VERBENA_INFO_INIT { sizeof(verbena_info), "", "", "", "", "", 0, 0, 0 }
 
-/* Describes a connection, a ring or either's listener. A failure leaves info as it was. */
+/*
+ * Describes a connection, a ring or a listener. A bulk peer has only remote_addr: see
+ * verbena_bulk_get_links. A failure leaves info as it was.
+ */
 int verbena_get_info(verbena_handle handle, verbena_info *info);
 
 /* Sends a copy of a message. It waits only for room to queue it. */
@@ -344,6 +349,146 @@ int verbena_gpu_leaving(verbena_region region, size_t offset, size_t size);
 /* These copy between host and GPU. They wait for the copy, but not for kernels. */
 int verbena_gpu_upload(verbena_gpu gpu, uint64_t to, const void *from, size_t size);
 int verbena_gpu_download(verbena_gpu gpu, void *to, uint64_t from, size_t size);
+
+/* ---- Bulk: large transfers over every NIC and several cores, which outlast a failed link ---- */
+
+/*
+ * An engine holds memory that is registered once for all its peers. Closing it ends its listeners
+ * and peers and makes its regions unreachable; close their handles all the same. Closing a peer
+ * fails its unfinished transfers. Closing a transfer cancels it, and waits until it is done.
+ */
+typedef verbena_handle verbena_bulk_engine, verbena_bulk_listener, verbena_bulk_peer, verbena_bulk_region;
+typedef verbena_handle verbena_bulk_transfer, verbena_bulk_queue;
+
+#define VERBENA_BULK_MAX_NOTICE 4096
+#define VERBENA_BULK_MAX_LINKS 32
+
+typedef struct verbena_bulk_options {
+	size_t struct_size;
+	/* Or NULL. Its peer_timeout_us is how long every link may be silent. Leave max_message 0. */
+	const verbena_options *connection;
+	size_t conns_per_link; /* that a dialer opens, at most 8: half the cores, and at most 4 */
+} verbena_bulk_options;
+#define VERBENA_BULK_OPTIONS_INIT { sizeof(verbena_bulk_options), 0, 0 }
+
+int verbena_bulk_new(const verbena_bulk_options *options, verbena_bulk_engine *engine);
+
+/* With no host in address, a dialer is also offered this machine's other NICs on the networks that they share. */
+int verbena_bulk_listen(verbena_bulk_engine engine, const char *address, verbena_bulk_listener *listener);
+int verbena_bulk_accept(verbena_bulk_listener listener, int64_t timeout_us, verbena_cancel cancel,
+			verbena_bulk_peer *peer);
+/* Connects to HOST[:PORT], and then finds the other links. */
+int verbena_bulk_dial(verbena_bulk_engine engine, const char *address, int64_t timeout_us, verbena_cancel cancel,
+		      verbena_bulk_peer *peer);
+
+/* One way to a peer. Zero what you do not set. */
+typedef struct verbena_bulk_route {
+	const char *address;    /* the peer's HOST[:PORT] */
+	const char *local_addr; /* either of these chooses this end's NIC; by default address does */
+	const char *device;
+	uint64_t reserved[2];
+} verbena_bulk_route;
+
+/* Uses these links and no others. It needs one of them to work, and keeps trying the rest. */
+int verbena_bulk_dial_routes(verbena_bulk_engine engine, const verbena_bulk_route *routes, size_t count,
+			     int64_t timeout_us, verbena_cancel cancel, verbena_bulk_peer *peer);
+
+/* A pair of NICs, and what has crossed it. The first six are as in verbena_info. */
+typedef struct verbena_bulk_link {
+	char local_addr[80];
+	char remote_addr[80];
+	char provider[16];
+	char device[64];
+	char wire[16];
+	uint64_t features;
+	uint32_t conns;                     /* that work now; with none, the link is down */
+	uint32_t drops;                     /* connections that have failed */
+	uint64_t bytes_written, bytes_read; /* of this end's transfers, that have arrived */
+	char error[512];                    /* why a connection last failed, or "" */
+	uint64_t reserved[4];
+} verbena_bulk_link;
+
+/* Fills links. If they do not fit: VERBENA_ERR_TOO_LARGE, with *count set. */
+int verbena_bulk_get_links(verbena_bulk_peer peer, verbena_bulk_link *links, size_t capacity, size_t *count);
+
+/*
+ * These are like verbena_alloc, verbena_register, verbena_gpu_alloc and verbena_gpu_adopt. A GPU's
+ * region needs verbena_gpu_arrived and verbena_gpu_leaving. Once a region is closed, no peer can
+ * touch its memory. It is busy during a transfer of this end.
+ */
+int verbena_bulk_alloc(verbena_bulk_engine engine, size_t size, uint32_t access, verbena_bulk_region *region,
+		       void **data);
+int verbena_bulk_register(verbena_bulk_engine engine, void *data, size_t size, uint32_t access,
+			  verbena_bulk_region *region);
+int verbena_bulk_gpu_alloc(verbena_gpu gpu, verbena_bulk_engine engine, size_t size, uint32_t access,
+			   verbena_bulk_region *region, uint64_t *device_pointer);
+int verbena_bulk_gpu_adopt(verbena_gpu gpu, verbena_bulk_engine engine, uint64_t device_pointer, size_t size,
+			   uint32_t access, verbena_bulk_region *region);
+
+/* Names a region to every peer of its engine. The bytes are those of a bulk.Remote in Go. */
+typedef struct verbena_bulk_remote {
+	uint8_t bytes[32];
+} verbena_bulk_remote;
+
+int verbena_bulk_get_remote(verbena_bulk_region region, verbena_bulk_remote *remote);
+
+/* Local memory, and the remote memory that it is written to or read from. */
+typedef struct verbena_bulk_piece {
+	verbena_handle region; /* a verbena_bulk_region */
+	size_t offset;
+	const verbena_bulk_remote *remote;
+	size_t remote_offset;
+	size_t size;
+} verbena_bulk_piece;
+
+/*
+ * These move all the pieces, in any order. A notice, unless it has no bytes, then goes to the peer's
+ * verbena_bulk_next_notice: once, and in the order in which the transfers were started.
+ *
+ * On any return the local memory is the program's again. A wait that ends early takes up to 0.3 s
+ * more, and gives VERBENA_ERR_ABORTED; the peer goes on. After a failed write, any part may have
+ * landed, and more may land, but never after a transfer that this engine starts later.
+ */
+int verbena_bulk_write(verbena_bulk_peer peer, const verbena_bulk_piece *pieces, size_t count, const void *notice,
+		       size_t notice_size, int64_t timeout_us, verbena_cancel cancel);
+int verbena_bulk_read(verbena_bulk_peer peer, const verbena_bulk_piece *pieces, size_t count, const void *notice,
+		      size_t notice_size, int64_t timeout_us, verbena_cancel cancel);
+/* Sends a notice with no data, and returns when the peer has it. */
+int verbena_bulk_notify(verbena_bulk_peer peer, const void *notice, size_t size, int64_t timeout_us,
+			verbena_cancel cancel);
+
+typedef struct verbena_bulk_notice {
+	size_t size;
+	uint8_t bytes[4096];
+} verbena_bulk_notice;
+
+/* Waits for the next notice. Those that arrived before the other end closed or failed are still given. */
+int verbena_bulk_next_notice(verbena_bulk_peer peer, int64_t timeout_us, verbena_cancel cancel,
+			     verbena_bulk_notice *notice);
+
+/*
+ * These start a transfer and do not wait. They keep no pointer to pieces or notice. Unless queue is 0,
+ * it gets id when the transfer is done. After a failure nothing has started. Close each transfer.
+ */
+int verbena_bulk_start_write(verbena_bulk_peer peer, const verbena_bulk_piece *pieces, size_t count,
+			     const void *notice, size_t notice_size, verbena_bulk_queue queue, uint64_t id,
+			     verbena_bulk_transfer *transfer);
+int verbena_bulk_start_read(verbena_bulk_peer peer, const verbena_bulk_piece *pieces, size_t count,
+			    const void *notice, size_t notice_size, verbena_bulk_queue queue, uint64_t id,
+			    verbena_bulk_transfer *transfer);
+/* Gives a transfer's result. After VERBENA_ERR_TIMEOUT or VERBENA_ERR_CANCELED it goes on. */
+int verbena_bulk_wait(verbena_bulk_transfer transfer, int64_t timeout_us, verbena_cancel cancel);
+/* Makes a transfer end within 0.3 s, with VERBENA_ERR_ABORTED unless it is done first. It does not wait. */
+int verbena_bulk_cancel(verbena_bulk_transfer transfer);
+/* Gives the bytes that are known to have arrived, and those in all. */
+int verbena_bulk_progress(verbena_bulk_transfer transfer, uint64_t *arrived, uint64_t *total);
+
+/*
+ * A queue collects the ids of transfers that are done, from any engines. For an event loop, *fd is
+ * readable while it holds one. Only poll that descriptor: closing the queue closes it.
+ */
+int verbena_bulk_queue_new(verbena_bulk_queue *queue, int *fd);
+int verbena_bulk_queue_next(verbena_bulk_queue queue, int64_t timeout_us, verbena_cancel cancel, uint64_t *id);
 
 #ifdef __cplusplus
 }

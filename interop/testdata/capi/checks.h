@@ -36,3 +36,4 @@ void check_handles(void), check_pointers(void), check_frames(void), check_option
 void check_waits(void), check_races(void), check_memory(void), check_allocations(void);
 void check_faults(void), check_faults_with_handlers(void);
 void check_signals(void), check_fork(void), check_no_gpu(void), check_gpu(void);
+void check_bulk(void), check_bulk_misuse(void), check_bulk_waits(void), check_bulk_gpu(void);

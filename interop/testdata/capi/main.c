@@ -110,5 +110,9 @@ int main(int argc, char **argv)
 	RUN(fork);
 	RUN(no_gpu);
 	RUN(gpu);
+	RUN(bulk);
+	RUN(bulk_misuse);
+	RUN(bulk_waits);
+	RUN(bulk_gpu);
 	return 2;
 }
