@@ -89,7 +89,8 @@ lint: bin/golangci-lint ## Run golangci-lint, with the rules for imports between
 lint-scripts: ## Run shellcheck, ruff and mypy
 	grep -rlZE '^#!/bin/(ba)?sh' .ci gpu/check packaging | xargs -0 shellcheck
 	ruff check --no-cache .
-	mypy --strict --ignore-missing-imports --cache-dir /dev/null gpu/check
+	mypy --strict --ignore-missing-imports --cache-dir /dev/null gpu/check \
+		native/python/verbena native/python/*.py examples/checkpoint benchmarks/arrays
 
 bin/golangci-lint: tools/go.mod tools/go.sum
 	go build -C tools -o ../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint

@@ -16,6 +16,7 @@ import (
 // No NCCL runs without a GPU. In its place a script moves some packets, and prints what the check looks for.
 func TestGPUCheckJudgesEachPart(t *testing.T) {
 	const rank = `#!/bin/sh
+case $1 in *tensors.py) test -f "$1" -a -z "$WARNING"; exit; esac
 network=${NCCL_NET:-IB} log="host$2:1:1 [0] NCCL"
 echo "$log INFO NCCL version 2.28.9+cuda13.0"
 echo "$log INFO Using network $network"
@@ -35,11 +36,11 @@ echo "all-reduce of 1024 bytes"
 	expect.OK(t, os.Symlink(lab.BuildTest(t, "./gpu"), filepath.Join(kit, "gpu.test")))
 	check := testlab.Cmd(filepath.Join(kit, "run"), filepath.Join(kit, "logs")).WithEnv("PATH=" + kit + ":/usr/bin:/bin").WithTimeout(3 * time.Minute)
 
-	if got := host.MustRun(t, withStandInGPU(t, check, "")); strings.Count(got, "ok    ") != 8 {
-		t.Errorf("want eight checks to pass, got\n%s", got)
+	if got := host.MustRun(t, withStandInGPU(t, check, "")); strings.Count(got, "ok    ") != 9 {
+		t.Errorf("want nine checks to pass, got\n%s", got)
 	}
 	got := host.Run(t, withStandInGPU(t, check.WithEnv("WARNING=something new"), "none"))
-	if wantText(t, got.Stdout, "FAIL  driver", "FAIL  verify", "FAIL  staging", "FAIL  registering", "FAIL  nccl-on-verbena", "ok    nccl-on-sockets"); got.ExitCode != 1 {
+	if wantText(t, got.Stdout, "FAIL  driver", "FAIL  verify", "FAIL  staging", "FAIL  registering", "FAIL  tensors", "FAIL  nccl-on-verbena", "ok    nccl-on-sockets"); got.ExitCode != 1 {
 		t.Error(got)
 	}
 }
