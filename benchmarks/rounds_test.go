@@ -29,10 +29,11 @@ const (
 	millionRate  unit = "M msg/s"
 	thousandRate unit = "thousand/s"
 	micros       unit = "µs"
+	mebibytes    unit = "MiB"
 )
 
 func (u unit) of(f output.Figures) float64 {
-	return map[unit]float64{gbps: f.Gbps, millionRate: f.MsgPerSecond / 1e6, thousandRate: f.MsgPerSecond / 1e3, micros: f.Micros}[u]
+	return map[unit]float64{gbps: f.Gbps, millionRate: f.MsgPerSecond / 1e6, thousandRate: f.MsgPerSecond / 1e3, micros: f.Micros, mebibytes: f.MiB}[u]
 }
 
 // measurementsOf lists each measurement once, near those that it is compared with.

@@ -16,6 +16,7 @@ type Figures struct {
 	Gbps         float64 `json:"gbps"`      // payload, in 10^9 bits per second
 	MsgPerSecond float64 `json:"msg_per_s"` // a ping-pong counts as two
 	Micros       float64 `json:"p50_us"`    // the median latency, unless the parser says otherwise
+	MiB          float64 `json:"mib"`       // how far resident memory grew
 }
 
 // A Path says how a Verbena run reached its server.
