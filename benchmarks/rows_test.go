@@ -34,6 +34,7 @@ func allRows() []row {
 		bulkRows(), smallMessageRows(), hardshipRows(), copyRows(), runRows(), glooRows(), ringRows(), dotnetRows(),
 		railRows(),
 		guestRows(), siwRows(), diskRows(),
+		pythonRows(),
 	)
 }
 
