@@ -40,7 +40,7 @@ this process may have under its cgroup, its ulimits and the machine's available 
 With --key-file it serves those who have the key, from any address, and nobody
 else. Their traffic is encrypted, on TCP. Only the probes that they order with mesh
 and doctor peer use the plain wires and the devices, so --provider, --device and
---wire are then about those.
+--wire are then about those, and --allow is about the metrics.
 
 With a key or --token it also takes orders from 'verbena mesh --hosts', to measure
 the path to other servers that have the same.`, verbena.DefaultPort, serve.ConnectionOverhead),
@@ -79,7 +79,7 @@ the path to other servers that have the same.`, verbena.DefaultPort, serve.Conne
 		switch f.Token, err = token(); {
 		case err != nil:
 			return err
-		case conn.key.path != "" && cmd.Flags().Changed("allow"):
+		case conn.key.path != "" && cmd.Flags().Changed("allow") && !cmd.Flags().Changed("metrics"):
 			return usageErrorf("with --key-file, the key alone decides who is served; leave out --allow")
 		case f.Limits.Connections < 1:
 			return usageErrorf("--max-connections must be more than 0")

@@ -40,7 +40,7 @@ func (s *Server) setup(conn *verbena.Conn) error {
 
 func (s *Server) admit(conn *verbena.Conn) (*client, error) {
 	info := conn.Info()
-	if err := s.admits(info.RemoteAddr.Addr()); err != nil {
+	if err := s.admitsClient(info.RemoteAddr.Addr()); err != nil {
 		return nil, err
 	}
 	if s.key != nil && !info.Encrypted && !peer.ClaimsTrip(info.PrivateData) && !agent.Claims(info.PrivateData) { // which need tickets

@@ -8,10 +8,17 @@ import (
 	"github.com/verbena-rdma/verbena"
 )
 
+// admitsClient leaves the choice to the key, if there is one. Metrics have no key, and so keep the gate.
+func (s *Server) admitsClient(addr netip.Addr) error {
+	if s.key != nil {
+		return nil
+	}
+	return s.admits(addr)
+}
+
 // listenWithKey takes everything inside TLS. A second, plain listener has the same number, because
 // mesh and doctor peer are there to test the fabric. It admits only the probes that those order.
 func (s *Server) listenWithKey(address string) (err error) {
-	s.admits = func(netip.Addr) error { return nil }
 	s.doctor.OnlySessions = true
 	keyed, plain := s.cfg, s.cfg
 	keyed.Key, keyed.Device, keyed.Wire, keyed.Tap = s.key, "", verbena.WireIWARP, nil

@@ -40,7 +40,7 @@ func (s *Server) MetricsAddr() net.Addr {
 	return s.scrapers.Addr()
 }
 
-// serveMetrics answers those whom the server would serve, until ctx ends.
+// serveMetrics answers those whom the server would serve without a key, until ctx ends.
 func (s *Server) serveMetrics(ctx context.Context) {
 	pages := http.NewServeMux()
 	pages.Handle("GET /metrics", metrics.Handler(host.Live(), s.load))

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/rping"
 )
 
@@ -92,8 +93,10 @@ func TestDropsCountWithoutAConnection(t *testing.T) {
 }
 
 func TestMetricsHaveTheSameGate(t *testing.T) {
-	status, page := startServer(t, DefaultLimits, withMetrics(t), asStranger).scrape()
-	if status != http.StatusForbidden || !strings.Contains(page, "--allow") {
-		t.Errorf("status %d: %s", status, page)
+	for _, key := range [][]byte{nil, make([]byte, verbena.KeySize)} {
+		status, page := startServer(t, DefaultLimits, withMetrics(t), asStranger, func(s *Server) { s.key = key }).scrape()
+		if status != http.StatusForbidden || !strings.Contains(page, "--allow") {
+			t.Errorf("with a key of %d bytes, status %d: %s", len(key), status, page)
+		}
 	}
 }

@@ -37,7 +37,7 @@ func startServer(t *testing.T, limits Limits, adjust ...func(*Server)) *testServ
 	for _, f := range adjust {
 		f(s.Server)
 	}
-	cfg := verbena.Config{Wire: verbena.WireDirect, Warn: func(message string) { t.Log(message) }}
+	cfg := verbena.Config{Key: s.key, Wire: verbena.WireDirect, Warn: func(message string) { t.Log(message) }}
 	if err := s.listen(cfg, "127.0.0.1:0"); err != nil {
 		t.Fatal(err)
 	}

@@ -62,7 +62,7 @@ func (s *Server) startTCPClients(ctx context.Context, ln tcpListener) {
 
 // attendTCP serves a client to its end, or returns why it is refused.
 func (s *Server) attendTCP(ctx context.Context, p tcpProtocol, conn net.Conn) error {
-	if err := s.admits(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()); err != nil {
+	if err := s.admitsClient(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()); err != nil {
 		return err
 	}
 	account, err := s.ledger.open()
