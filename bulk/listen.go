@@ -56,8 +56,13 @@ func (e *Engine) listen(open func(setup func(conn) error) (acceptor, error)) (*L
 // Addr returns the address that the listener is bound to.
 func (ln *Listener) Addr() netip.AddrPort { return ln.inner.Addr() }
 
-// Accept waits for the next peer.
+// Accept waits for the next peer. One that is waiting is returned even if ctx is done.
 func (ln *Listener) Accept(ctx context.Context) (*Peer, error) {
+	select {
+	case p := <-ln.peers:
+		return p, nil
+	default:
+	}
 	select {
 	case p := <-ln.peers:
 		return p, nil

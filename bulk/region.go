@@ -48,6 +48,7 @@ func fillable(access verbena.Access) verbena.Access {
 }
 
 // Adopt takes over a region of [Engine.Domain]. That is the way to a GPU's memory: see package gpu.
+// On an iWARP card, a read can fill it only if it was made with [verbena.ReadTarget].
 func (e *Engine) Adopt(inner *verbena.Region) (*Region, error) {
 	if inner == nil || inner.Domain() != e.Domain() {
 		return nil, invalid("adopt a region: it was not made in Engine.Domain")

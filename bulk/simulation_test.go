@@ -219,7 +219,7 @@ func TestRoutesNeedOnlyOneThatWorks(t *testing.T) {
 		n.heal(0)
 		sleepUntilQuiet()
 		r.wantConns("the first has come up", 1, 1)
-		expect.Value(r.listener.Accept(t.Context()))(t)
+		expect.Value(r.listener.Accept(expect.Within(t, 0)))(t)
 		expect.Err(t, expect.ErrOf(r.listener.Accept(expect.Within(t, time.Minute))), context.DeadlineExceeded)
 	})
 }

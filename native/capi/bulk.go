@@ -78,9 +78,6 @@ func connectPeer[T object](h handle, l limit, out *handle, f func(context.Contex
 
 //export goBulkAccept
 func goBulkAccept(h handle, micros C.int64_t, cancel handle, out *handle) C.int {
-	if micros == 0 { // Accept may prefer an ended context to a peer that waits
-		micros = 500
-	}
 	return connectPeer(h, limit{micros, cancel}, out, func(ctx context.Context, ln *bulkListener) (*bulk.Peer, error) {
 		return ln.Accept(ctx)
 	})
