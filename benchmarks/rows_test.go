@@ -32,7 +32,9 @@ func allRows() []row {
 		iwarpRows(loopback), iwarpRows(veth), streamRows(loopback), streamRows(veth), pathRows(),
 		keyRows(loopback), keyRows(veth),
 		bulkRows(), smallMessageRows(), hardshipRows(), copyRows(), runRows(), glooRows(), ringRows(), dotnetRows(),
+		railRows(),
 		guestRows(), siwRows(), diskRows(),
+		pythonRows(),
 	)
 }
 

@@ -54,7 +54,7 @@ func (p *Peer) addLane(c conn, theirs hello, k *link) (*lane, error) {
 		confirms: info.ConfirmsDelivery,
 		placed:   info.ConfirmsDelivery && info.Provider == verbena.ProviderSoft && info.Wire != verbena.WireRoCE,
 		ready:    make(chan struct{}), done: make(chan struct{}), stuck: make(chan struct{}, 1),
-		granted: make(map[uint64]struct{}), window: window{capacity: initialWindow},
+		granted: make(map[uint64]struct{}), window: window{capacity: initialWindow, proven: initialWindow / 4},
 	}
 	var err error
 	if p.ended {
