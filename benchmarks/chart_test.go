@@ -21,7 +21,7 @@ func saveChart(t *testing.T, r report.Report, path string) {
 		"verbena write-64K/iwarp", "tuned UCX ucp_put_bw 64K",
 		"verbena read-64K/iwarp", "tuned UCX ucp_get 64K",
 		"verbena send-64K/iwarp", "tuned UCX tag_bw 64K",
-		"TCP ceiling 64K",
+		"iperf3 cubic 64K", "TCP ceiling 64K",
 	} {
 		i := slices.IndexFunc(r.Measurements, func(m report.Measurement) bool { return m.Name == name && m.Summary != nil })
 		if i < 0 {

@@ -15,7 +15,7 @@ var ucxBandwidthTests = map[string]string{"write": "ucp_put_bw", "read": "ucp_ge
 
 // iwarpRows measure the default wire on a clean link.
 func iwarpRows(at place) []row {
-	return slices.Concat(curveRows(at), iwarpBulkRows(at), iwarpSmallRows(at), bbrRows(at.withBBR()))
+	return slices.Concat(curveRows(at), iwarpBulkRows(at), plainTCPRows(at), iwarpSmallRows(at), bbrRows(at.withBBR()))
 }
 
 // curveRows hold each size to the size before it too. A fall of more than a tenth is a dip.
@@ -42,6 +42,14 @@ func iwarpBulkRows(at place) []row {
 		bandwidthRows(bulk("write", mib).at(at), 1, 0.9),
 		bandwidthRows(bulk("read", mib).at(at), 1, 0.9),
 	)
+}
+
+// plainTCPRows show what a program gains or loses by using the soft provider in place of a socket.
+func plainTCPRows(at place) (rows []row) {
+	for _, size := range []int{4 * kib, 64 * kib, mib} {
+		rows = append(rows, onDefaultWire(bulk("write", size).at(at), goal{name: "iperf3", baseline: plainTCP(at, "cubic", size)})...)
+	}
+	return rows
 }
 
 func bandwidthRows(j job, timesUCX, ofCeiling float64) []row {

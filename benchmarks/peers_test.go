@@ -48,12 +48,14 @@ func libfabric(name, provider, endpoint string, size int) measurement {
 	return measurement{"libfabric " + name + " (mean)", micros, loopback, run}
 }
 
-func lossyTCP(congestion string, size int) measurement {
-	return measurement{"TCP " + congestion, gbps, lossyLink, func(t *testing.T, p pair) output.Figures {
+// plainTCP is one iperf3 stream, which makes a system call for each size bytes. It cannot run for less than a second.
+func plainTCP(at place, congestion string, size int) measurement {
+	name := fmt.Sprintf("iperf3 %s %s%s", congestion, sizeName(size), at.suffix)
+	return measurement{name, gbps, at, func(t *testing.T, p pair) output.Figures {
 		port := freshPort()
 		p.startTCPServer(t, command("iperf3", "-s -1 -p %d", port), port)
 		return p.runClient(t, command("iperf3", "-c %s -p %d -C %s -l %d -t %.0f --json",
-			p.address, port, congestion, size, lossyLink.duration().Seconds()), output.Iperf)
+			p.address, port, congestion, size, max(1, at.duration().Seconds())), output.Iperf)
 	}}
 }
 

@@ -90,8 +90,8 @@ func hardshipRows() []row {
 	whole.flags, tenth.flags = "-t 1", "-t 1"
 
 	rows := onBothWires(lossy,
-		goal{"bbr", lossyTCP("bbr", lossy.size), report.AtLeast(0.5)},
-		goal{"cubic", lossyTCP("cubic", lossy.size), report.Above(1)})
+		goal{"bbr", plainTCP(lossyLink, "bbr", lossy.size), report.AtLeast(0.5)},
+		goal{"cubic", plainTCP(lossyLink, "cubic", lossy.size), report.Above(1)})
 	for _, wire := range wires {
 		rows = append(rows,
 			goal{"default", plain.onSoft(wire), report.AtLeast(0.8)}.row(cramped.name, wire, cramped.onSoft(wire)),
