@@ -119,11 +119,13 @@ func runBench(cmd *cobra.Command, client bench.Client, flags *benchFlags) error 
 		client.OnConnect = func(info verbena.Info) { printConnection(out, info) }
 		client.OnGPUs, client.OnResult, client.OnTCPResult = table.PrintGPUs, table.Print, table.PrintTCP
 	}
+	origin := runs.NewOrigin(client.Address)
 	outcome, err := client.Run(cmd.Context())
 	if len(outcome.Results) == 0 {
 		return withOutputErrors(err, out.err)
 	}
 	run := runs.New(version(), client.Options, outcome)
+	run.Origin = origin
 	if !flags.json {
 		table.PrintSummary(run)
 		return withOutputErrors(err, out.err, flags.html.write(run.Page))

@@ -9,19 +9,23 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/report"
 )
 
-// Page is the report of --html.
+const flowColumns = "For each flow the table gives its rate, the share of the time that its link was paused, " +
+	"its packets that a switch marked, the CNPs that it got, and its packets that were sent again."
+
+// Page is the report of --html. Like every output of a run, it depends only on the program and the settings.
 func (r *Result) Page() report.Page {
 	p := r.plan
 	sections := []report.Section{
 		{Text: []string{
 			r.headline() + ".",
 			"Nothing here was measured on a network: Verbena's protocol code ran in virtual time, through a model of switches and cables.",
+			"The page has no date and no real hosts, because verbena " + r.Version + " gives the same result for these settings at any time.",
 		}},
 		{Heading: "What to see", Text: []string{p.layout() + " " + p.Scenario.lesson}, Notes: r.observations()},
 		{
 			Heading: "The whole simulated run", Charts: r.timeline(r.samples).Charts(),
 			Text: []string{fmt.Sprintf("A flow's rate is the payload that its receiver accepted over the last %s. "+
-				"A queue is the longest seen in each step, on a scale of powers of two.", ms(millis(rateSteps*r.samples[1].at)))},
+				"A queue is the longest seen in each step, and one below 1 KiB is drawn as 1 KiB.", ms(millis(rateSteps*r.samples[1].at)))},
 		},
 	}
 	if r.closeUp != nil && (p.Senders > 1 || p.Drain != 0) { // otherwise nothing congests
@@ -30,7 +34,7 @@ func (r *Result) Page() report.Page {
 		})
 	}
 	return report.Page{Title: "Simulated congestion: " + r.Scenario, Sections: append(sections,
-		report.Section{Heading: "Figures", Text: []string{r.periods()}, Notes: r.figures(), Table: r.flowTable()},
+		report.Section{Heading: "Figures", Text: []string{r.periods(), flowColumns}, Notes: r.figures(), Table: r.flowTable()},
 		report.Section{Heading: "Try next", Notes: p.suggestions()},
 		report.Section{Heading: "Settings", Notes: p.settingNotes()},
 	)}

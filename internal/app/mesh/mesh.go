@@ -105,8 +105,9 @@ type Result struct {
 	Rounds   int
 	Findings []Finding // gravest first
 
-	opts Options
-	lost []bool // by node, when the run ended
+	began time.Time
+	opts  Options
+	lost  []bool // by node, when the run ended
 }
 
 // A run is a mesh under way.
@@ -118,7 +119,7 @@ type run struct {
 
 // Run measures and judges. If ctx ends, the result holds what was measured.
 func Run(ctx context.Context, nodes []Node, opts Options) (*Result, error) {
-	r := &run{Result: &Result{Nodes: nodes, opts: opts}, ctx: ctx, random: rand.New(rand.NewPCG(opts.Seed, 0))}
+	r := &run{Result: &Result{Nodes: nodes, began: time.Now(), opts: opts}, ctx: ctx, random: rand.New(rand.NewPCG(opts.Seed, 0))}
 	r.layRails()
 	if err := r.survey(); err != nil {
 		return nil, err

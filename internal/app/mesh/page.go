@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/verbena-rdma/verbena/internal/app/doctor/finding"
 	"github.com/verbena-rdma/verbena/internal/app/report"
 )
 
@@ -20,20 +21,42 @@ func (res *Result) Page() report.Page {
 	if len(res.Findings) == 0 {
 		verdict.Text = []string{"No node, link or rail stands out."}
 	}
-	page := report.Page{Title: "verbena mesh", Sections: []report.Section{{Text: []string{
-		res.Headline(),
-		"In a map, each row sends to each column. A bad node is a line or a cross, and a bad link a dot. " +
-			"The maps show the rounds, in which many pairs run at once; only what was also bad alone is a finding.",
+	page := report.Page{Title: "verbena mesh: RDMA between a cluster's nodes", Sections: []report.Section{{Text: []string{
+		"Measured on " + report.Date(res.began) + ", between " + res.hosts() + ".",
+		"This is a " + res.Headline() + ". A path is one node sending to another, and in a round many pairs run at once.",
+		"In a map, each row sends to each column, and darker is worse. A bad node is a line or a cross, and a bad link a dot. " +
+			"The maps show the rounds. A path that is slow in its round is measured again alone, and is a finding only if it is still slow.",
 	}}, verdict}}
 	var tables []report.Section
 	for _, rail := range res.Rails {
 		section := res.Section(rail, math.MaxInt)
-		tables = append(tables, report.Section{Heading: "The nodes of rail " + rail.Name, Table: section.Table})
+		tables = append(tables, report.Section{Heading: "The nodes of rail " + rail.Name, Text: explainColumns(rail), Table: section.Table})
 		section.Table, section.Charts = nil, res.maps(rail)
 		page.Sections = append(page.Sections, section)
 	}
 	page.Sections = append(page.Sections, tables...)
 	return page
+}
+
+// hosts names the nodes, or the first few of them. The tables have all.
+func (res *Result) hosts() string {
+	const most = 8
+	var names []string
+	for _, node := range res.Nodes[:min(most, len(res.Nodes))] {
+		names = append(names, node.Name)
+	}
+	if more := len(res.Nodes) - most; more > 0 {
+		names = append(names, finding.Count(more, "more node"))
+	}
+	return strings.Join(names, ", ")
+}
+
+func explainColumns(rail *Rail) []string {
+	text := []string{"A node's rates and round trip are the medians of its paths."}
+	if len(rail.Incast) > 0 {
+		text = append(text, "Incast is the total rate into a node when many send to it at once, and min is the slowest of those senders.")
+	}
+	return text
 }
 
 func (res *Result) maps(rail *Rail) []report.Chart {
@@ -60,7 +83,7 @@ func (res *Result) maps(rail *Rail) []report.Chart {
 	}
 	return []report.Chart{
 		draw("Bandwidth, Gb/s", false, func(p *Path) float64 { return p.Gbps }),
-		draw("Round trip, µs", true, func(p *Path) float64 { return p.MedianRTT }),
+		draw("Whole round trip, µs", true, func(p *Path) float64 { return p.MedianRTT }),
 	}
 }
 

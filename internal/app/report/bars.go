@@ -41,6 +41,8 @@ func (b Bars) caption() (title string, legend []Key) {
 	return b.Title, legend
 }
 
+func (b Bars) units() []string { return []string{b.Unit} }
+
 func (b Bars) svg() ([]byte, error) {
 	const rowHeight, axisHeight, gap = 17, 55, 0.6
 	p, grid := newPlot()

@@ -17,6 +17,7 @@ import (
 // A Chart is [Lines], [Bars] or a [HeatMap]. Its values must be finite.
 type Chart interface {
 	caption() (title string, legend []Key)
+	units() []string // the labels of its axes
 	svg() ([]byte, error)
 }
 

@@ -47,7 +47,7 @@ const (
 	maxSquares   = 128 // along a side
 	maxWritten   = 16  // squares along a side that have room for figures
 	labelPitch   = 12.0
-	letterWidth  = 6.2
+	letterWidth  = 7.2 // of bold figures
 	maxLabelText = 24
 )
 
@@ -64,6 +64,8 @@ func (m HeatMap) caption() (string, []Key) {
 	}
 	return m.Title, nil
 }
+
+func (HeatMap) units() []string { return nil }
 
 func (m HeatMap) perSquare() int { return (len(m.Labels) + maxSquares - 1) / maxSquares }
 

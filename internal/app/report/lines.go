@@ -55,8 +55,13 @@ func (l Lines) caption() (title string, legend []Key) {
 			legend = append(legend, s.Key)
 		}
 	}
+	if l.Y.Scale != Linear { // on the axis, so long a label would shrink the chart
+		return l.Title + ", on a logarithmic scale", legend
+	}
 	return l.Title, legend
 }
+
+func (l Lines) units() []string { return []string{l.X.Label, l.Y.Label} }
 
 func (l Lines) svg() ([]byte, error) {
 	p, _ := newPlot()

@@ -43,13 +43,13 @@ func (t Timeline) Charts() (charts []Chart) {
 		value  func(float64) float64
 	}{
 		{"Rate of each flow", Axis{Label: "Gb/s"}, t.Rates, same},
-		{"Rate that DCQCN allows", Axis{Label: "Gb/s"}, t.Limits, same},
+		{"Rate that congestion control (DCQCN) allows", Axis{Label: "Gb/s"}, t.Limits, same},
 		// A queue spans three orders of magnitude, and this scale has no zero.
-		{"Queue", Axis{Scale: ByteSizes}, t.Queues, func(v float64) float64 { return max(v, size.KiB) }},
-		{"ECN marks and CNPs", Axis{Label: "packets so far"}, slices.Concat(t.Marks, t.CNPs), same},
-		{"PFC pauses", Axis{Label: "frames so far"}, t.Pauses, same},
-		{"Time spent paused", Axis{Label: "%"}, t.Paused, func(v float64) float64 { return 100 * v }},
-		{"Drops", Axis{Label: "packets so far"}, t.Drops, same},
+		{"Queue", Axis{Label: "bytes", Scale: ByteSizes}, t.Queues, func(v float64) float64 { return max(v, size.KiB) }},
+		{"Congestion marks (ECN) and notification packets (CNPs)", Axis{Label: "packets so far"}, slices.Concat(t.Marks, t.CNPs), same},
+		{"Pauses by priority flow control (PFC)", Axis{Label: "frames so far"}, t.Pauses, same},
+		{"Time spent paused", Axis{Label: "% of the time"}, t.Paused, func(v float64) float64 { return 100 * v }},
+		{"Packet loss", Axis{Label: "packets so far"}, t.Drops, same},
 	} {
 		chart := Lines{Title: c.title, X: x, Y: c.y}
 		color := 0

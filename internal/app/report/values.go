@@ -1,6 +1,12 @@
 package report
 
-import "strconv"
+import (
+	"strconv"
+	"time"
+)
+
+// Date gives a moment to the minute, in the zone where it was recorded.
+func Date(t time.Time) string { return t.Format("2 January 2006 at 15:04 (UTC-07:00)") }
 
 // Figure gives two decimals, or as many as a small number needs for two digits.
 func Figure(x float64) string {

@@ -13,13 +13,6 @@ import (
 // opColors keeps an operation's colour from page to page.
 var opColors = []string{"write", "read", "send", "atomic", TCP, reuse, "register", allocate}
 
-func quantity(mode bench.Mode) (name string, axis report.Axis) {
-	if mode == bench.Latency {
-		return "median latency", report.Axis{Label: "µs", Scale: report.Log}
-	}
-	return "bandwidth", report.Axis{Label: "Gb/s"}
-}
-
 func againstSize(title string, y report.Axis) report.Lines {
 	return report.Lines{Title: title, X: report.Axis{Label: "message size", Scale: report.ByteSizes}, Y: y}
 }
@@ -46,24 +39,23 @@ func curve(rows []Row, op string, mode bench.Mode) (points []report.Point) {
 	return points
 }
 
-// chartByOp shows one run's rows of a mode. One size makes no line, so it gets bars.
-func chartByOp(mode bench.Mode, rows []Row) report.Chart {
-	title, axis := quantity(mode)
+// chartByOp shows one run's rows of a quantity. One size makes no line, so it gets bars.
+func chartByOp(q quantity, rows []Row) report.Chart {
 	key := func(op string) report.Key {
 		return report.Key{Color: (slices.Index(opColors, op) + report.Colors) % report.Colors}
 	}
 	ops := opsOf(rows)
 	if len(ops) == len(rows) {
-		bars := report.Bars{Title: title, Unit: axis.Label}
+		bars := report.Bars{Title: q.title, Unit: q.axis.Label}
 		for _, row := range rows {
 			bar := report.Bar{Key: key(row.Op), Value: *row.headline(), Text: report.Figure(*row.headline())}
 			bars.Groups = append(bars.Groups, report.Group{Label: row.measurement().label(), Bars: []report.Bar{bar}})
 		}
 		return bars
 	}
-	lines := againstSize(title, axis)
+	lines := againstSize(q.title, q.axis)
 	for _, op := range ops {
-		series := report.Series{Key: key(op), Points: curve(rows, op, mode), Dashed: op == TCP}
+		series := report.Series{Key: key(op), Points: curve(rows, op, q.mode), Dashed: op == TCP}
 		series.Name = op
 		lines.Series = append(lines.Series, series)
 	}
@@ -76,13 +68,13 @@ func (c *Comparison) key(run int) report.Key {
 
 // charts overlays the runs: a chart of lines for each operation that some run
 // measured at several sizes, and one of bars for the rest.
-func (c *Comparison) charts(mode bench.Mode) (charts []report.Chart) {
-	title, axis := quantity(mode)
-	bars := report.Bars{Title: title, Unit: axis.Label}
-	for _, op := range opsOf(c.rows) {
-		lines, longest := againstSize(op+" "+title, axis), 0
+func (c *Comparison) charts(q quantity) (charts []report.Chart) {
+	rows := q.of(c.rows)
+	bars := report.Bars{Title: q.title, Unit: q.axis.Label}
+	for _, op := range opsOf(rows) {
+		lines, longest := againstSize(q.title+": "+op, q.axis), 0
 		for i, run := range c.runs {
-			if points := curve(run.rows(), op, mode); len(points) > 0 {
+			if points := curve(run.rows(), op, q.mode); len(points) > 0 {
 				lines.Series, longest = append(lines.Series, report.Series{Key: c.key(i), Points: points}), max(longest, len(points))
 			}
 		}
@@ -90,8 +82,8 @@ func (c *Comparison) charts(mode bench.Mode) (charts []report.Chart) {
 			charts = append(charts, lines)
 			continue
 		}
-		for _, row := range c.rows {
-			if row.Op == op && row.Mode == mode {
+		for _, row := range rows {
+			if row.Op == op {
 				bars.Groups = append(bars.Groups, c.group(row.measurement()))
 			}
 		}

@@ -60,12 +60,13 @@ func letter(run int) string { return string(rune('A' + run)) }
 func (c *Comparison) Sections() []report.Section {
 	sections := make([]report.Section, 1)
 	for i, run := range c.runs {
-		sections[0].Notes = append(sections[0].Notes, report.Note{Label: letter(i), Text: run.File + ", to " + run.describe()})
+		sections[0].Notes = append(sections[0].Notes,
+			report.Note{Label: letter(i), Text: run.File + ", to " + run.describe()}, report.Note{Text: run.origin()})
 	}
 	for _, mode := range modes {
 		s := report.Section{Heading: "bandwidth in Gb/s; a ratio above 1 is faster than A", Table: c.table(mode)}
 		if mode == bench.Latency {
-			s.Heading, s.Text = "median latency in µs; a ratio below 1 is faster than A", []string{latencyConvention}
+			s.Heading, s.Text = "median latency in µs; a ratio below 1 is faster than A", conventions(c.rows)
 		}
 		if len(s.Table.Rows) > 0 {
 			sections = append(sections, s)
@@ -75,7 +76,7 @@ func (c *Comparison) Sections() []report.Section {
 }
 
 func (c *Comparison) table(mode bench.Mode) *report.Table {
-	t := &report.Table{Header: []string{"op", "size", letter(0)}}
+	t := &report.Table{Header: []string{"operation", "size", letter(0)}}
 	for i := 1; i < len(c.runs); i++ {
 		t.Header = append(t.Header, letter(i), letter(i)+"/A")
 	}
@@ -104,8 +105,8 @@ func (c *Comparison) table(mode bench.Mode) *report.Table {
 // Page adds the charts, and each run's explanation.
 func (c *Comparison) Page() report.Page {
 	sections := c.Sections()
-	for _, mode := range modes {
-		sections[0].Charts = append(sections[0].Charts, c.charts(mode)...)
+	for _, q := range quantities {
+		sections[0].Charts = append(sections[0].Charts, c.charts(q)...)
 	}
 	var explanations []report.Section
 	for i, run := range c.runs {
@@ -114,5 +115,5 @@ func (c *Comparison) Page() report.Page {
 			explanations = append(explanations, s)
 		}
 	}
-	return report.Page{Title: "verbena bench: comparison", Sections: slices.Insert(sections, 1, explanations...)}
+	return report.Page{Title: "verbena bench: RDMA runs compared", Sections: slices.Insert(sections, 1, explanations...)}
 }

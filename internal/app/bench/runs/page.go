@@ -9,40 +9,39 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/size"
 )
 
-const latencyConvention = "As in perftest: half a round trip for write, send and tcp, and a whole one for read and atomic."
-
 var modes = []bench.Mode{bench.Bandwidth, bench.Latency}
 
 // Page shows one run.
 func (r *Run) Page() report.Page {
-	summary := report.Section{Text: []string{r.describe() + "; verbena " + r.Version}}
+	summary := report.Section{Text: []string{r.origin(), "The server was at " + r.describe() + "."}}
+	for _, q := range quantities {
+		if rows := q.of(r.rows()); len(rows) > 0 {
+			summary.Charts = append(summary.Charts, chartByOp(q, rows))
+		}
+	}
 	var tables []report.Section
 	for _, mode := range modes {
 		rows := slices.DeleteFunc(slices.Clone(r.rows()), func(row Row) bool { return row.Mode != mode })
 		if len(rows) > 0 {
-			summary.Charts = append(summary.Charts, chartByOp(mode, rows))
 			tables = append(tables, tabulate(mode, rows))
 		}
 	}
 	if r.Timeline != nil {
 		tables = append([]report.Section{r.timelineSection()}, tables...)
 	}
-	return report.Page{Title: "verbena bench", Sections: append([]report.Section{summary, r.explanationSection()}, tables...)}
+	return report.Page{Title: "verbena bench: RDMA bandwidth and latency", Sections: append([]report.Section{summary, r.explanationSection()}, tables...)}
 }
 
 func tabulate(mode bench.Mode, rows []Row) report.Section {
-	s := report.Section{Heading: "bandwidth", Table: &report.Table{Header: []string{"op", "size", "Gb/s", "msg/s", "retransmits"}}}
+	s := report.Section{Heading: "bandwidth", Table: &report.Table{Header: []string{"operation", "size", "Gb/s", "messages a second", "retransmits"}}}
 	if mode == bench.Latency {
-		s.Heading, s.Text = "latency", []string{latencyConvention}
-		if rows[0].Op == reuse {
-			s.Text = []string{registerConvention}
-		}
-		s.Table.Header = []string{"op", "size", "p50 µs", "p99 µs", "p99.9 µs", "retransmits"}
+		s.Heading, s.Text = "latency", conventions(rows)
+		s.Table.Header = []string{"operation", "size", "round trip", "p50 µs", "p99 µs", "p99.9 µs", "retransmits"}
 	}
 	for _, row := range rows {
 		figures := []string{cell(row.Gbps, report.Figure), cell(row.MsgPerSecond, messageRate)}
 		if mode == bench.Latency {
-			figures = []string{cell(row.P50, report.Figure), cell(row.P99, report.Figure), cell(row.P999, report.Figure)}
+			figures = []string{row.quantity().trip, cell(row.P50, report.Figure), cell(row.P99, report.Figure), cell(row.P999, report.Figure)}
 		}
 		retransmits := cell(row.Retransmits, func(n uint64) string { return strconv.FormatUint(n, 10) })
 		s.Table.Rows = append(s.Table.Rows, slices.Concat([]string{row.Op, size.Bytes(row.Size).String()}, figures, []string{retransmits}))

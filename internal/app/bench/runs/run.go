@@ -33,6 +33,8 @@ type Run struct {
 	Timeline      *bench.Timeline      `json:"timeline"`
 	GPUs          *bench.GPUs          `json:"gpus"`
 
+	Origin
+
 	File string `json:"-"` // that it was read from
 }
 

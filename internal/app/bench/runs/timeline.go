@@ -31,6 +31,19 @@ func (e end) values(counter string) []uint64 {
 	return e.Counters[counter]
 }
 
+// counterMeanings explains the counters' names, most of which are Linux's.
+var counterMeanings = map[string]string{
+	metrics.Marked:         "packets that arrived with a congestion mark",
+	metrics.CNPsSent:       "congestion notifications sent",
+	metrics.CNPsHandled:    "congestion notifications acted on",
+	metrics.CNPsIgnored:    "congestion notifications ignored",
+	bench.RateCuts:         "times that the sender slowed down",
+	metrics.PausesSent:     "pause frames sent",
+	metrics.PausesReceived: "pause frames received",
+	bench.Retransmits:      "packets sent again",
+	metrics.OutOfSequence:  "packets that arrived after a gap",
+}
+
 // TimelineTotals has a row for each counter that either end has, and a column for each end.
 func (r *Run) TimelineTotals() *report.Table {
 	table := &report.Table{Header: []string{"congestion, over the run", "client", "server"}}
@@ -132,6 +145,10 @@ func (r *Run) timelineSection() report.Section {
 	s := report.Section{Heading: "Timeline", Charts: t.Charts(), Table: r.TimelineTotals(), Text: []string{
 		"Measured over the whole run, warm-ups included. A counter that stayed at zero has no line.",
 	}}
+	s.Table.Header = append(s.Table.Header, "what it counts")
+	for i, row := range s.Table.Rows {
+		s.Table.Rows[i] = append(row, counterMeanings[row[0]])
+	}
 	if len(t.Limits) > 0 {
 		s.Text = append(s.Text, "A switch marks packets when its queue grows, and their receiver answers with CNPs. "+
 			"The sender cuts its rate for those, and raises it again while none come. "+

@@ -27,7 +27,7 @@ func TestBothEndsAreDrawnAtTheClientsTimes(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	run.Timeline.Server = nil
-	if rows := run.timelineSection().Table.Rows; !reflect.DeepEqual(rows, [][]string{{"retransmits", "0", "-"}}) {
+	if rows := run.timelineSection().Table.Rows; !reflect.DeepEqual(rows, [][]string{{"retransmits", "0", "-", "packets sent again"}}) {
 		t.Errorf("without the server the totals are %v", rows)
 	}
 }
