@@ -53,9 +53,6 @@ const (
 	Exited                     // nothing has the peer's port
 )
 
-// ByPeer reports whether the peer ended an accepted connection, or is gone.
-func (e Ending) ByPeer() bool { return e >= Disconnected }
-
 // cutShortFlag is in the first byte of a DREQ's private data, between Verbena ends.
 const cutShortFlag = 1
 
