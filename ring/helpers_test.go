@@ -4,18 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"flag"
-	"fmt"
 	"math/rand/v2"
-	"net"
-	"strings"
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/expect"
+	"github.com/verbena-rdma/verbena/internal/expect/eachwire"
 )
 
 const (
@@ -30,35 +25,7 @@ var (
 	underTest = verbena.Config{Provider: verbena.ProviderSoft, PeerTimeout: patience}
 )
 
-func TestMain(m *testing.M) {
-	flag.Func("verbs", "test on the RDMA device that has this IP `address`", func(address string) error {
-		anyPort = net.JoinHostPort(address, "0")
-		underTest = verbena.Config{Provider: verbena.ProviderVerbs, PeerTimeout: patience}
-		return nil
-	})
-	wires := flag.String("wires", "iwarp,direct", "run the tests once on each of these wires of the soft provider")
-	if flag.Parse(); underTest.Provider == verbena.ProviderVerbs {
-		m.Run() // a device's goroutines last as long as the process
-		return
-	}
-	goleak.VerifyTestMain(onEachWire{m, strings.Split(*wires, ",")})
-}
-
-type onEachWire struct {
-	*testing.M
-	wires []string
-}
-
-func (m onEachWire) Run() int {
-	for _, wire := range m.wires {
-		underTest.Wire = verbena.Wire(wire)
-		if status := m.M.Run(); status != 0 {
-			fmt.Println("on the wire", wire)
-			return status
-		}
-	}
-	return 0
-}
+func TestMain(m *testing.M) { eachwire.Main(m, &underTest, &anyPort) }
 
 func bothWays(size int) Config { return Config{SendSize: size, RecvSize: size, RDMA: underTest} }
 

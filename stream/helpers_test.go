@@ -3,19 +3,15 @@ package stream_test
 import (
 	"bytes"
 	"errors"
-	"flag"
-	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
-	"strings"
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/expect"
+	"github.com/verbena-rdma/verbena/internal/expect/eachwire"
 	"github.com/verbena-rdma/verbena/stream"
 )
 
@@ -33,35 +29,7 @@ var (
 	underTest = verbena.Config{Provider: verbena.ProviderSoft, PeerTimeout: patience}
 )
 
-func TestMain(m *testing.M) {
-	flag.Func("verbs", "test on the RDMA device that has this IP `address`", func(address string) error {
-		anyPort = net.JoinHostPort(address, "0")
-		underTest = verbena.Config{Provider: verbena.ProviderVerbs, PeerTimeout: patience}
-		return nil
-	})
-	wires := flag.String("wires", "iwarp,direct", "run the tests once on each of these wires of the soft provider")
-	if flag.Parse(); underTest.Provider == verbena.ProviderVerbs {
-		m.Run() // a device's goroutines last as long as the process
-		return
-	}
-	goleak.VerifyTestMain(onEachWire{m, strings.Split(*wires, ",")})
-}
-
-type onEachWire struct {
-	*testing.M
-	wires []string
-}
-
-func (m onEachWire) Run() int {
-	for _, wire := range m.wires {
-		underTest.Wire = verbena.Wire(wire)
-		if status := m.M.Run(); status != 0 {
-			fmt.Println("on the wire", wire)
-			return status
-		}
-	}
-	return 0
-}
+func TestMain(m *testing.M) { eachwire.Main(m, &underTest, &anyPort) }
 
 func withBuffer(size int) stream.Config { return stream.Config{RDMA: underTest, BufferSize: size} }
 

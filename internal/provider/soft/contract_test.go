@@ -10,6 +10,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/provider/providertest"
 	"github.com/verbena-rdma/verbena/internal/tcp"
 	"github.com/verbena-rdma/verbena/internal/udp"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 var socketConfigs = map[string]udp.Config{
@@ -33,7 +34,7 @@ func (p oneWire) Listen(addr netip.AddrPort, opts provider.Options) (provider.Li
 }
 
 func TestContract(t *testing.T) {
-	for family, address := range map[string]func(*testing.T) netip.Addr{"IPv4": ownLoopback, "IPv6": ipv6Loopback} {
+	for family, address := range map[string]func(*testing.T) netip.Addr{"IPv4": udptest.OwnLoopback, "IPv6": udptest.IPv6Loopback} {
 		t.Run(family, func(t *testing.T) {
 			t.Parallel() // but no finer: ::1 has one UDP 4791
 			for name, cfg := range map[string]tcp.Config{"fast": {}, "portable": {Portable: true}} {

@@ -1,8 +1,6 @@
 package soft
 
 import (
-	"math/rand/v2"
-	"net"
 	"net/netip"
 	"reflect"
 	"runtime"
@@ -19,6 +17,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/soft/roceudp"
 	"github.com/verbena-rdma/verbena/internal/tcp"
 	"github.com/verbena-rdma/verbena/internal/udp"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 // patience only bounds a failure.
@@ -27,24 +26,6 @@ const patience = 30 * time.Second
 var bothWires = []provider.Wire{provider.WireDirect, provider.WireRoCE}
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// ownLoopback returns an address whose UDP 4791 no other test wants, where the system has such.
-func ownLoopback(*testing.T) netip.Addr {
-	if runtime.GOOS != "linux" {
-		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	return netip.AddrFrom4([4]byte{127, 77, byte(rand.N(256)), byte(1 + rand.N(254))})
-}
-
-// ipv6Loopback's UDP 4791 is for this package's tests alone.
-func ipv6Loopback(t *testing.T) netip.Addr {
-	conn, err := net.ListenPacket("udp6", "[::1]:0")
-	if err != nil {
-		t.Skip("no IPv6:", err)
-	}
-	conn.Close()
-	return netip.IPv6Loopback()
-}
 
 func skipIfUnsupported(t *testing.T, form provider.Wire, addr netip.Addr) {
 	if form == provider.WireRoCE && addr.Is4() && runtime.GOOS != "linux" {
@@ -82,7 +63,7 @@ func onBothWires(t *testing.T, network udp.Network, test func(*testing.T, *udpLi
 	for _, form := range bothWires {
 		t.Run(string(form), func(t *testing.T) {
 			t.Parallel()
-			addr := ownLoopback(t)
+			addr := udptest.OwnLoopback(t)
 			skipIfUnsupported(t, form, addr)
 			opts := provider.Options{Wire: form, PeerTimeout: patience, Warn: func(message string) { t.Error(message) }}
 			ln, err := newProvider(t, network, mono.System).Listen(netip.AddrPortFrom(addr, 0), opts)

@@ -16,6 +16,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/soft/roceudp"
 	"github.com/verbena-rdma/verbena/internal/udp"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 // A stranger sends hand-made packets to a listener from a plain socket.
@@ -28,7 +29,7 @@ type stranger struct {
 func newStranger(t *testing.T, to *roceudp.Socket) *stranger {
 	local := netip.MustParseAddrPort("127.0.0.1:0") // the dialers' address, at another port
 	if to.Form == wire.RoCE {
-		local = netip.AddrPortFrom(ownLoopback(t), wire.Port) // where replies go
+		local = netip.AddrPortFrom(udptest.OwnLoopback(t), wire.Port) // where replies go
 	}
 	socket, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(local))
 	expect.OK(t, err)

@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/soft/roceudp"
 	"github.com/verbena-rdma/verbena/internal/soft/shard"
 	"github.com/verbena-rdma/verbena/internal/udp"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 // whileStopped runs f while p answers nothing.
@@ -33,7 +34,7 @@ func (p *program) takeRoCE() {
 func TestDatagramsArriveAfterALateGreeting(t *testing.T) {
 	needManyLoopbacks(t)
 	t.Parallel()
-	a, b := newProgram(t, ownLoopback(t)), newProgram(t, ownLoopback(t))
+	a, b := newProgram(t, udptest.OwnLoopback(t)), newProgram(t, udptest.OwnLoopback(t))
 	b.takeRoCE()
 	qa, qb := a.newDatagramQP(nil), b.newDatagramQP(nil)
 	s := a.datagram(1, b.addr, qb.Number(), 8)
@@ -52,7 +53,7 @@ func TestAConnectionWorksAfterALateGreeting(t *testing.T) {
 	for _, name := range []string{"it sends first", "it only receives", "it cannot have UDP 4791", "both are late"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			late, other := newProgram(t, ownLoopback(t)), newProgram(t, ownLoopback(t))
+			late, other := newProgram(t, udptest.OwnLoopback(t)), newProgram(t, udptest.OwnLoopback(t))
 			ql, qo := late.newQP(RC, nil), other.newQP(RC, nil)
 			if name == "it cannot have UDP 4791" {
 				late.takeRoCE()
@@ -88,7 +89,7 @@ func (p *program) renumber(qp *QP, number uint32) {
 // cardNumber returns a number that names a process port which nobody can take during the test.
 func cardNumber(t *testing.T) uint32 {
 	for number := uint32(0xe00000); number < 0xf00000; number += 1 << 12 {
-		if conn, err := net.ListenPacket("udp4", netip.AddrPortFrom(ownLoopback(t), processPort(number)).String()); err == nil {
+		if conn, err := net.ListenPacket("udp4", netip.AddrPortFrom(udptest.OwnLoopback(t), processPort(number)).String()); err == nil {
 			t.Cleanup(func() { conn.Close() })
 			return number
 		}
@@ -99,7 +100,7 @@ func cardNumber(t *testing.T) uint32 {
 
 func TestCardWhoseNumberSeemsToNameAProcessPort(t *testing.T) {
 	needManyLoopbacks(t)
-	a, card := newProgram(t, ownLoopback(t)), newProgram(t, ownLoopback(t))
+	a, card := newProgram(t, udptest.OwnLoopback(t)), newProgram(t, udptest.OwnLoopback(t))
 	qa, ua, qc, uc := a.newQP(RC, nil), a.newDatagramQP(nil), card.newQP(RC, nil), card.newQP(UD, nil)
 	number := cardNumber(t)
 
@@ -127,8 +128,8 @@ func TestCardWhoseNumberSeemsToNameAProcessPort(t *testing.T) {
 
 func TestAProcessPortIsOpenOnlyWhereItHasQueuePairs(t *testing.T) {
 	needManyLoopbacks(t)
-	p := newProgram(t, ownLoopback(t))
-	first, second := p.addr, ownLoopback(t)
+	p := newProgram(t, udptest.OwnLoopback(t))
+	first, second := p.addr, udptest.OwnLoopback(t)
 	isFree := func(addr netip.Addr, qp *QP) bool {
 		conn, err := net.ListenPacket("udp4", netip.AddrPortFrom(addr, processPort(qp.Number())).String())
 		return err == nil && conn.Close() == nil
@@ -201,7 +202,7 @@ func TestMarksDrawCNPsThatCutTheRate(t *testing.T) {
 func TestAGreetingSaysWhetherThePeerSeesMarks(t *testing.T) {
 	needManyLoopbacks(t)
 	for _, noECN := range []bool{false, true} {
-		a, b := newProgram(t, ownLoopback(t)), newProgramWith(t, ownLoopback(t), udp.Config{NoECN: noECN})
+		a, b := newProgram(t, udptest.OwnLoopback(t)), newProgramWith(t, udptest.OwnLoopback(t), udp.Config{NoECN: noECN})
 		qa, qb := connectPrograms(a, b)
 		exchange(a, b, qa, qb)
 		for _, p := range []*program{a, b} {

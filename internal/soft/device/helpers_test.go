@@ -3,7 +3,6 @@ package device
 import (
 	"bytes"
 	"math/rand/v2"
-	"net"
 	"net/netip"
 	"reflect"
 	"runtime"
@@ -18,26 +17,10 @@ import (
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 	"github.com/verbena-rdma/verbena/internal/udp"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// ownLoopback returns an address whose UDP 4791 no other test wants, where the system has such.
-func ownLoopback(*testing.T) netip.Addr {
-	if runtime.GOOS != "linux" {
-		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	return netip.AddrFrom4([4]byte{127, 77, byte(rand.N(256)), byte(1 + rand.N(254))})
-}
-
-func ipv6Loopback(t *testing.T) netip.Addr {
-	conn, err := net.ListenPacket("udp6", "[::1]:0")
-	if err != nil {
-		t.Skip("no IPv6:", err)
-	}
-	conn.Close()
-	return netip.IPv6Loopback()
-}
 
 // newDevice returns a device that must hold nothing when the test has ended.
 func newDevice(t *testing.T, n *network) *Device {
@@ -102,7 +85,7 @@ func newProgramWith(t *testing.T, addr netip.Addr, cfg udp.Config) *program {
 
 // twoPrograms share one address.
 func twoPrograms(t *testing.T) (a, b *program) {
-	addr := ownLoopback(t)
+	addr := udptest.OwnLoopback(t)
 	return newProgram(t, addr), newProgram(t, addr)
 }
 

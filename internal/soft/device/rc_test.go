@@ -9,6 +9,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 func TestProgramsShareAddresses(t *testing.T) {
@@ -29,7 +30,7 @@ func TestProgramsShareAddresses(t *testing.T) {
 }
 
 func TestProgramsOnIPv6(t *testing.T) {
-	a, b := newProgram(t, ipv6Loopback(t)), newProgram(t, ipv6Loopback(t))
+	a, b := newProgram(t, udptest.IPv6Loopback(t)), newProgram(t, udptest.IPv6Loopback(t))
 	qa, qb := connectPrograms(a, b)
 	exchange(a, b, qa, qb)
 }

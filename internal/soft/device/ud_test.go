@@ -12,6 +12,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 func (p *program) newDatagramQP(srq *SRQ) *QP {
@@ -48,7 +49,7 @@ func (p *program) sendTo(qp *QP, datagrams ...datagram) {
 
 func TestDatagramsCarryTheirHeader(t *testing.T) {
 	needManyLoopbacks(t)
-	for name, pick := range map[string]func(*testing.T) netip.Addr{"IPv4": ownLoopback, "IPv6": ipv6Loopback} {
+	for name, pick := range map[string]func(*testing.T) netip.Addr{"IPv4": udptest.OwnLoopback, "IPv6": udptest.IPv6Loopback} {
 		t.Run(name, func(t *testing.T) {
 			a, b := newProgram(t, pick(t)), newProgram(t, pick(t))
 			qa, qb := a.newDatagramQP(nil), b.newDatagramQP(nil)

@@ -8,10 +8,11 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/congestion"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/udp"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 func TestACardThatOverflowsTheSocketGetsCNPsAndANAK(t *testing.T) {
-	qp := &queuePair{t: t, addr: ownLoopback(t), dcqcn: new(congestion.Sockets())}
+	qp := &queuePair{t: t, addr: udptest.OwnLoopback(t), dcqcn: new(congestion.Sockets())}
 	c, table := newCard(t, qp.addr, 1), newTable(t)
 	table.Network = udp.System(udp.Config{Buffer: 16 << 10})
 	qp.QPN = newQPN(t, table, 0, qp.addr)
@@ -38,7 +39,7 @@ func TestACardThatOverflowsTheSocketGetsCNPsAndANAK(t *testing.T) {
 
 // The drop is noticed while the head of the queue is read, and that is another connection's.
 func TestAnOverflowConcernsEveryConnectionInTheQueue(t *testing.T) {
-	first := &queuePair{t: t, addr: ownLoopback(t)}
+	first := &queuePair{t: t, addr: udptest.OwnLoopback(t)}
 	last := &queuePair{t: t, addr: first.addr}
 	c, table := newCard(t, first.addr, 0), newTable(t)
 	c.id = 0

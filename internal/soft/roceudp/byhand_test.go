@@ -10,12 +10,13 @@ import (
 	"github.com/verbena-rdma/verbena/internal/expect"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/roce/work"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 func TestProcessPortsOfLaterVersionsAreFound(t *testing.T) {
 	needManyLoopbacks(t)
 	const question, answer = "\xbfVBN\x01\x00\x00\x00\x00\x00\x00\x00", "\xbfVBN\x07\x01\xff\xff\x00\x01\x00\x00"
-	to := Address{Local: ownLoopback(t), Remote: ownLoopback(t)}
+	to := Address{Local: udptest.OwnLoopback(t), Remote: udptest.OwnLoopback(t)}
 	port := listenUDP(t, to.Remote, portOf(portMark))
 	go func() {
 		buf := make([]byte, 64)
@@ -49,7 +50,7 @@ func TestProcessPortsAnswerLaterVersions(t *testing.T) {
 
 func TestAFallbackMovesTheConnectionAndItsDescription(t *testing.T) {
 	needManyLoopbacks(t)
-	qp, remote := newQueuePair(t), ownLoopback(t)
+	qp, remote := newQueuePair(t), udptest.OwnLoopback(t)
 	qp.open(qp.pathTo(remote, portMark), portMark, true) // the greeting is refused, as by a card's host
 	peer, own := listenUDP(t, remote, portOf(portMark)), qp.leases[0]
 	from := peer.LocalAddr().(*net.UDPAddr).AddrPort()

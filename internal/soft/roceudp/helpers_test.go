@@ -2,7 +2,6 @@ package roceudp
 
 import (
 	"bytes"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"runtime"
@@ -20,6 +19,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/work"
 	"github.com/verbena-rdma/verbena/internal/soft/shard"
 	"github.com/verbena-rdma/verbena/internal/udp"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 const (
@@ -31,14 +31,6 @@ const (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// ownLoopback returns an address whose UDP 4791 no other test wants, where the system has such.
-func ownLoopback(*testing.T) netip.Addr {
-	if runtime.GOOS != "linux" {
-		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	return netip.AddrFrom4([4]byte{127, 77, byte(rand.N(256)), byte(1 + rand.N(254))})
-}
 
 func needManyLoopbacks(t *testing.T) {
 	if runtime.GOOS != "linux" {
@@ -102,7 +94,7 @@ type queuePair struct {
 }
 
 func newQueuePair(t *testing.T) *queuePair {
-	qp := &queuePair{t: t, addr: ownLoopback(t), received: make(chan []byte, 64)}
+	qp := &queuePair{t: t, addr: udptest.OwnLoopback(t), received: make(chan []byte, 64)}
 	qp.QPN = newQPN(t, newTable(t), 0, qp.addr)
 	return qp
 }

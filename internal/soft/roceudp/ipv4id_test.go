@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/roce/cm"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 // A card sends standard RoCE from plain sockets, sealed for IPv4 IDs of its own choice.
@@ -31,7 +32,7 @@ const cardQP = 17
 
 func newCard(t *testing.T, to netip.Addr, step uint16) *card {
 	needManyLoopbacks(t)
-	c := &card{t: t, addr: ownLoopback(t), id: 0xd286, step: step}
+	c := &card{t: t, addr: udptest.OwnLoopback(t), id: 0xd286, step: step}
 	c.in, c.out = listenUDP(t, c.addr, wire.Port), listenUDP(t, c.addr, 0)
 	c.flow = wire.NewFlow(wire.RoCE, c.out.LocalAddr().(*net.UDPAddr).AddrPort(), netip.AddrPortFrom(to, wire.Port), 1)
 	return c
@@ -185,7 +186,7 @@ func TestAVerbenaPeerHasOnlyLowIDs(t *testing.T) {
 }
 
 func TestADamagedREPDoesNotReachTheManager(t *testing.T) {
-	local := ownLoopback(t)
+	local := udptest.OwnLoopback(t)
 	c := newCard(t, local, 1)
 	got := make(chan []byte, 2)
 	table := newTable(t)

@@ -7,6 +7,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/expect"
 	"github.com/verbena-rdma/verbena/internal/provider"
 	"github.com/verbena-rdma/verbena/internal/udp"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 // A crowdedNetwork has some ports taken by other processes.
@@ -27,7 +28,7 @@ func isSpare(port uint16) bool { return port >= 0xf100-64 }
 func TestAFurtherCoreTakesOneOfTheLastPorts(t *testing.T) {
 	for range 20 { // the choice is random
 		t.Run("", func(t *testing.T) {
-			table, addr := newTable(t), ownLoopback(t)
+			table, addr := newTable(t), udptest.OwnLoopback(t)
 			var qps [4]*QPN
 			for core := range qps {
 				qps[core] = newQPN(t, table, core, addr)
@@ -46,7 +47,7 @@ func TestAFurtherCoreTakesOneOfTheLastPorts(t *testing.T) {
 }
 
 func TestCoresShareAPortWhenTheLastOnesAreTaken(t *testing.T) {
-	table, addr := newTable(t), ownLoopback(t)
+	table, addr := newTable(t), udptest.OwnLoopback(t)
 	table.Network = crowdedNetwork{table.Network, isSpare}
 	first, second := newQPN(t, table, 0, addr), newQPN(t, table, 1, addr)
 	if portOf(first.Number) != portOf(second.Number) || len(table.ports) != 1 {
@@ -55,7 +56,7 @@ func TestCoresShareAPortWhenTheLastOnesAreTaken(t *testing.T) {
 }
 
 func TestAProcessTakesAnyPortThatIsLeft(t *testing.T) {
-	table, addr := newTable(t), ownLoopback(t)
+	table, addr := newTable(t), udptest.OwnLoopback(t)
 	system := table.Network
 	table.Network = crowdedNetwork{system, func(uint16) bool { return true }}
 	expect.Err(t, expect.ErrOf(table.NewQPNOnPort(0, []netip.Addr{addr})), provider.ErrAddrInUse, "61440 to 61695")

@@ -10,6 +10,7 @@ import (
 	"github.com/verbena-rdma/verbena/internal/roce/rc"
 	"github.com/verbena-rdma/verbena/internal/roce/wire"
 	"github.com/verbena-rdma/verbena/internal/udp"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 // A refusals counts those that a path reports.
@@ -32,7 +33,7 @@ func onBothWires(t *testing.T, test func(*testing.T, *queuePair, *refusals)) {
 				port = wire.Port
 			}
 			held := expect.Value(qp.table.ListenerPort(netip.AddrPortFrom(qp.addr, port), nil))(t)
-			peer := listenUDP(t, ownLoopback(t), port).LocalAddr().(*net.UDPAddr).AddrPort()
+			peer := listenUDP(t, udptest.OwnLoopback(t), port).LocalAddr().(*net.UDPAddr).AddrPort()
 			qp.open(&Path{Route: Route{Lease: held, Local: qp.addr, Remote: peer}, Peer: wire.Extension{Version: Version}, Observer: seen}, remoteQP, true)
 			test(t, qp, seen)
 		})
@@ -89,7 +90,7 @@ func TestDREQsPassAFullQueue(t *testing.T) {
 }
 
 func TestMessagesAreStraysWithoutAManager(t *testing.T) {
-	local := ownLoopback(t)
+	local := udptest.OwnLoopback(t)
 	held := expect.Value(newTable(t).ListenerPort(netip.AddrPortFrom(local, 0), nil))(t)
 	defer held.Release()
 	Route{Lease: held, Local: local, Remote: held.Addr}.SendMessage(&wire.Message{Kind: wire.RTU})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/verbena-rdma/verbena/internal/expect"
 	"github.com/verbena-rdma/verbena/internal/provider"
+	"github.com/verbena-rdma/verbena/internal/udp/udptest"
 )
 
 // wantServed checks that the background goroutines read the sockets at s's address.
@@ -40,7 +41,7 @@ func wantSharedShards(t *testing.T, open func(*testing.T, *Table) [2]Lease) {
 func TestAProcessPortOnTwoAddressesHasOneShard(t *testing.T) {
 	needManyLoopbacks(t)
 	wantSharedShards(t, func(t *testing.T, table *Table) [2]Lease {
-		addr := ownLoopback(t)
+		addr := udptest.OwnLoopback(t)
 		q := expect.Value(table.NewQPNOnPort(0, []netip.Addr{addr, addr.Next()}))(t)
 		defer q.Close()
 		for _, held := range q.leases {
@@ -57,7 +58,7 @@ func TestADualStackListenerSharesItsShards(t *testing.T) {
 			if err != nil {
 				t.Skip("no IPv6:", err)
 			}
-			v4, err := table.ListenerPort(netip.AddrPortFrom(ownLoopback(t), v6.Addr.Port()), nil)
+			v4, err := table.ListenerPort(netip.AddrPortFrom(udptest.OwnLoopback(t), v6.Addr.Port()), nil)
 			if !errors.Is(err, provider.ErrAddrInUse) {
 				expect.OK(t, err)
 				return [2]Lease{v6, v4}
