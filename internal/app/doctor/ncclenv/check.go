@@ -27,18 +27,20 @@ func (s Span) Severity() finding.Severity {
 
 // Lesser is that of a fault that only slows traffic between nodes.
 func (s Span) Lesser() finding.Severity {
-	if s == OneNode {
-		return finding.Info
-	}
-	return finding.Warn
+	return [...]finding.Severity{MaybeManyNodes: finding.Warn, OneNode: finding.Info, ManyNodes: finding.Warn}[s]
 }
 
 func (s Span) caveat() string {
 	return [...]string{
 		MaybeManyNodes: " That matters if the job spans nodes.",
-		OneNode:        " This job has one node, so it does no harm yet.",
+		OneNode:        " This job stays in one node or NVLink domain, so it does no harm yet.",
 		ManyNodes:      "",
 	}[s]
+}
+
+// IfIntended is the last step for a finding that a job runs on TCP.
+func IfIntended(cause finding.Code) string {
+	return "If TCP is intended, add --ignore " + string(cause) + "."
 }
 
 // A Job is what is known of where settings will be used.
