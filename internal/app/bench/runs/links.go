@@ -38,7 +38,7 @@ func (t *Table) printLinks(links []bench.LinkShare) {
 }
 
 func (r *Run) linksSection() report.Section {
-	table := &report.Table{Header: []string{"link", "op", "size", "Gb/s", "share"}}
+	table := &report.Table{Header: []string{"link", "operation", "size", "Gb/s", "share"}}
 	for _, row := range r.Results {
 		for _, k := range row.Links {
 			table.Rows = append(table.Rows, []string{describeLink(k), row.Op, size.Bytes(row.Size).String(), report.Figure(k.Gbps), percent(k.Share)})

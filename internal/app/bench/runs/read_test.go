@@ -34,7 +34,7 @@ func mustParse(t *testing.T, text string) *Run {
 
 func TestEveryValueOfV1IsRead(t *testing.T) {
 	files, _ := filepath.Glob("testdata/v1*.json")
-	if len(files) < 5 {
+	if len(files) < 6 {
 		t.Fatalf("the samples are only %q", files)
 	}
 	for _, file := range files {
