@@ -97,6 +97,10 @@ func cpBetween(t *testing.T, server, client buildEnd) {
 		}
 	}
 	p.sh(t, p.near, "cmp original there; cmp original back")
+	if server.verbena != lab.Installed(t) {
+		several := p.cp("--remote-verbena", server.verbena, "--via", "all", p.dir+"/original", "far:"+p.dir+"/there")
+		cpWantFailure(t, p.near.Run(t, several), "too old to use several links")
+	}
 }
 
 func pingAndBenchBetween(wire string) func(t *testing.T, server, client buildEnd) {

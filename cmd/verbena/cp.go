@@ -3,19 +3,18 @@ package main
 import (
 	"fmt"
 	"io"
-	"net"
+	"net/netip"
 	"os/signal"
-	"strings"
 	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-rdma/verbena"
-	"github.com/verbena-rdma/verbena/internal/app/firewall"
 	"github.com/verbena-rdma/verbena/internal/app/report"
 	"github.com/verbena-rdma/verbena/internal/app/size"
 	"github.com/verbena-rdma/verbena/internal/app/termtext"
+	"github.com/verbena-rdma/verbena/internal/app/transfer/channel"
 	"github.com/verbena-rdma/verbena/internal/app/transfer/cp"
 	"github.com/verbena-rdma/verbena/internal/app/transfer/progress"
 	"github.com/verbena-rdma/verbena/internal/app/transfer/tree"
@@ -33,18 +32,14 @@ where they would let more people in. A file gets its name only when it is whole
 and on the disk. To resume a copy, run it again.`,
 		Example: `  verbena cp disk.img pc2:
   verbena cp -r ann@pc2:/data/photos .
-  verbena cp -r --via 10.0.0.2 -e 'ssh -p 2222' models pc2:/srv`,
+  verbena cp -r --via 10.0.0.2 -e 'ssh -p 2222' models pc2:/srv
+  verbena cp --via all disk.img pc2:`,
 	}
 	var opts cp.Options
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVarP(&opts.Recursive, "recursive", "r", false, "copy folders and all that they hold")
-	rsh := flags.StringP("rsh", "e", "", "start the far end with `CMD` in place of ssh")
-	flags.StringVar(&opts.RemoteVerbena, "remote-verbena", "verbena", "the `PATH` of verbena at the far end")
-	flags.StringVar(&opts.Via, "via", "", "send the data to the far end's `ADDR`, when ssh uses another link")
-	flags.Uint16Var(&opts.Port, "port", 0,
-		fmt.Sprintf("the far end's data `PORT`, for TCP and UDP (default: the first free one of %d to %d)", firewall.FirstCopyPort, firewall.LastCopyPort))
-	flags.BoolVar(&opts.NoEncrypt, "no-encrypt", false, "on a trusted network: authenticate the data, but leave it readable")
+	checkFarEndFlags := addFarEndFlags(cmd, &opts)
 	quiet := flags.BoolP("quiet", "q", false, "print only warnings and errors")
 	asJSON := flags.Bool("json", false, "print only a summary, as JSON")
 	flags.BoolP("preserve", "p", false, "changes nothing, as modes and times are always kept")
@@ -61,13 +56,9 @@ and on the disk. To resume a copy, run it again.`,
 		if err != nil {
 			return usageError{err}
 		}
-		if opts.Shell, err = cp.SplitCommand(*rsh); err != nil {
-			return usageErrorf("-e: %w", err)
+		if err := checkFarEndFlags(); err != nil {
+			return err
 		}
-		if _, _, err := net.SplitHostPort(opts.Via); err == nil {
-			return usageErrorf("--via takes a name or an address; give the port with --port")
-		}
-		opts.Via = strings.Trim(opts.Via, "[]")
 		return conn.withConfig(cmd, func(cfg verbena.Config) error {
 			opts.Config = cfg
 			return runCp(cmd, plan, opts, *quiet, *asJSON)
@@ -89,8 +80,8 @@ func runCp(cmd *cobra.Command, plan cp.Plan, opts cp.Options, quiet, asJSON bool
 	}
 	if !quiet && !asJSON {
 		opts.Measure = termtext.CanRedraw(stderr)
-		opts.Connected = func(info verbena.Info) tree.Progress {
-			printConnection(out, info)
+		opts.Connected = func(ch *channel.Channel) tree.Progress {
+			printChannel(out, ch)
 			bar.Store(progress.Start(stderr))
 			return bar.Load()
 		}
@@ -99,6 +90,9 @@ func runCp(cmd *cobra.Command, plan cp.Plan, opts cp.Options, quiet, asJSON bool
 	if b := bar.Load(); b != nil {
 		b.Stop()
 		printCpSummary(out, result, err == nil)
+		if err == nil {
+			printCpShares(out, result.Via)
+		}
 	}
 	if asJSON && err == nil {
 		return printJSON(out, newCpDocument(result))
@@ -126,6 +120,31 @@ func printCpSummary(w io.Writer, r cp.Result, complete bool) {
 	fmt.Fprintln(w)
 }
 
+// printChannel prints a first line for each link that is up.
+func printChannel(w io.Writer, ch *channel.Channel) {
+	links := ch.Links()
+	if links == nil {
+		printConnection(w, ch.Info())
+	}
+	for _, link := range links {
+		if link.Worked() {
+			printConnection(w, link.Info)
+		}
+	}
+}
+
+func printCpShares(w io.Writer, links []channel.Link) {
+	for _, s := range newCpShares(links) {
+		fmt.Fprintf(w, "  via %s from %s: %s, %.0f%%", s.Remote, s.Local, size.Bytes(s.Bytes).Rounded(), 100*s.Share)
+		if s.Drops == 1 {
+			fmt.Fprint(w, ", failed once")
+		} else if s.Drops > 1 {
+			fmt.Fprintf(w, ", failed %d times", s.Drops)
+		}
+		fmt.Fprintln(w)
+	}
+}
+
 func cpCount(n int64, noun string) string {
 	if n != 1 {
 		noun += "s"
@@ -135,17 +154,42 @@ func cpCount(n int64, noun string) string {
 
 type cpDocument struct {
 	report.Connection
-	Files   int64   `json:"files"`
-	Folders int64   `json:"folders"`
-	Links   int64   `json:"links"`
-	Moved   int64   `json:"moved_bytes"`
-	Reused  int64   `json:"reused_bytes"`
-	Seconds float64 `json:"seconds"`
+	Files   int64     `json:"files"`
+	Folders int64     `json:"folders"`
+	Links   int64     `json:"links"`
+	Moved   int64     `json:"moved_bytes"`
+	Reused  int64     `json:"reused_bytes"`
+	Seconds float64   `json:"seconds"`
+	Via     []cpShare `json:"via,omitzero"`
+}
+
+// A cpShare is what one of several links carried.
+type cpShare struct {
+	Local  netip.Addr `json:"local"`
+	Remote netip.Addr `json:"remote"`
+	Bytes  int64      `json:"bytes"`
+	Share  float64    `json:"share"`
+	Drops  int        `json:"drops"`
+}
+
+func newCpShares(links []channel.Link) (shares []cpShare) {
+	var total int64
+	for _, link := range links {
+		total += link.Bytes
+	}
+	for _, link := range links {
+		if link.Worked() {
+			local, remote := link.Info.LocalAddr.Addr(), link.Info.RemoteAddr.Addr()
+			shares = append(shares, cpShare{local, remote, link.Bytes, float64(link.Bytes) / float64(max(total, 1)), link.Drops})
+		}
+	}
+	return shares
 }
 
 func newCpDocument(r cp.Result) cpDocument {
 	return cpDocument{
 		Connection: report.NewConnection(version(), r.Info),
 		Files:      r.Files, Folders: r.Folders, Links: r.Links, Moved: r.Moved, Reused: r.Reused, Seconds: r.Elapsed.Seconds(),
+		Via: newCpShares(r.Via),
 	}
 }

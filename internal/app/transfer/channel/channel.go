@@ -35,8 +35,7 @@ func (e *AbortError) Error() string { return "the other end failed: " + termtext
 // A Channel is a stream in each direction. One goroutine may write while another
 // reads, and any may call Abort.
 type Channel struct {
-	conn    *verbena.Conn
-	inbox   *verbena.Region
+	carrier carrier
 	ctx     context.Context // its cause is why the channel ended
 	fail    context.CancelCauseFunc
 	workers sync.WaitGroup
@@ -46,8 +45,8 @@ type Channel struct {
 	in      inbound
 }
 
-func newChannel(conn *verbena.Conn) *Channel {
-	c := &Channel{conn: conn, closed: make(chan struct{})}
+func newChannel(k carrier) *Channel {
+	c := &Channel{carrier: k, closed: make(chan struct{})}
 	c.ctx, c.fail = context.WithCancelCause(context.Background())
 	c.out.init()
 	c.in.init()
@@ -62,9 +61,9 @@ func (c *Channel) start() {
 	})
 }
 
-// Info describes the connection, with the channel's own encryption.
+// Info describes the connection, or the first of several links, with the channel's own encryption.
 func (c *Channel) Info() verbena.Info {
-	info := c.conn.Info()
+	info := c.carrier.info()
 	info.Encrypted = c.out.sealer != nil && c.Encrypted()
 	return info
 }
@@ -93,10 +92,10 @@ func (c *Channel) close(reason error, tell bool) {
 		defer cancel()
 		if tell {
 			text := reason.Error()
-			_ = c.conn.Send(ctx, c.out.sealControl(kindAbort, 0, []byte(text[:min(len(text), maxReason)])))
-			defer context.AfterFunc(ctx, c.conn.Abort)()
+			_ = c.carrier.send(ctx, c.out.sealControl(kindAbort, 0, []byte(text[:min(len(text), maxReason)])))
+			defer context.AfterFunc(ctx, c.carrier.abort)()
 		}
-		_ = c.conn.Close() // what matters is confirmed by the peer itself
+		c.carrier.close()
 		c.workers.Wait()
 	})
 }
@@ -104,17 +103,17 @@ func (c *Channel) close(reason error, tell bool) {
 // drop ends a channel that never came up.
 func (c *Channel) drop() {
 	c.fail(verbena.ErrClosed)
-	c.conn.Abort()
-	_ = c.conn.Close()
+	c.carrier.abort()
+	c.carrier.close()
 }
 
-// settle explains a failed operation. Any ends the connection, and the pump may
+// settle explains a failed operation. Any ends the carrier, and the pump may
 // yet find the peer's reason among the last messages.
 func (c *Channel) settle(err error) error {
 	if err == nil {
 		return nil
 	}
-	if c.conn.Err() == nil {
+	if !c.carrier.ended() {
 		c.fail(err)
 	}
 	<-c.Done()

@@ -22,8 +22,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 var direct = verbena.Config{Provider: verbena.ProviderSoft, Wire: verbena.WireDirect, PeerTimeout: 30 * time.Second}
 
 // listen returns an address, and a function that waits for the accepted channel.
-func listen(t testing.TB, opts Options) (string, func() *Channel) {
-	ln, err := Listen(direct, "127.0.0.1:0", opts)
+func listen(t testing.TB, opts Options) (string, func() *Channel) { return listenBy(t, Listen, opts) }
+
+func listenBy(t testing.TB, open func(verbena.Config, string, Options) (*Listener, error), opts Options) (string, func() *Channel) {
+	ln, err := open(direct, "127.0.0.1:0", opts)
 	expect.OK(t, err)
 	var c *Channel
 	var accepting sync.WaitGroup
@@ -54,6 +56,14 @@ func pair(t testing.TB, opts Options) (dialer, listener *Channel) {
 	return dial(t, direct, address, opts), accepted()
 }
 
+type pairer func(testing.TB, Options) (dialer, listener *Channel)
+
+func onEachCarrier(t *testing.T, test func(*testing.T, pairer)) {
+	for name, pair := range map[string]pairer{"connection": pair, "links": linksPair} {
+		t.Run(name, func(t *testing.T) { test(t, pair) })
+	}
+}
+
 func transfer(t *testing.T, from, to *Channel, data []byte) {
 	t.Helper()
 	finished := make(chan error, 1)
@@ -69,7 +79,9 @@ func transfer(t *testing.T, from, to *Channel, data []byte) {
 	}
 }
 
-func TestStreamsCrossEachWay(t *testing.T) {
+func TestStreamsCrossEachWay(t *testing.T) { onEachCarrier(t, testStreamsCrossEachWay) }
+
+func testStreamsCrossEachWay(t *testing.T, pair pairer) {
 	for _, size := range []int{0, 1, RecordSize, RecordSize + 1, 2*slots*RecordSize + 5} {
 		data := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(data)
@@ -105,7 +117,9 @@ func TestDataIsReadableOnlyIfBothEndsAsk(t *testing.T) {
 	}
 }
 
-func TestACutStreamFailsAtBothEnds(t *testing.T) {
+func TestACutStreamFailsAtBothEnds(t *testing.T) { onEachCarrier(t, testACutStreamFailsAtBothEnds) }
+
+func testACutStreamFailsAtBothEnds(t *testing.T, pair pairer) {
 	t.Run("the sender leaves", func(t *testing.T) {
 		a, b := pair(t, Options{})
 		_, err := a.Write([]byte("half"))
@@ -135,7 +149,9 @@ func TestACutStreamFailsAtBothEnds(t *testing.T) {
 	})
 }
 
-func TestTamperingIsFound(t *testing.T) {
+func TestTamperingIsFound(t *testing.T) { onEachCarrier(t, testTamperingIsFound) }
+
+func testTamperingIsFound(t *testing.T, pair pairer) {
 	for _, plain := range []bool{false, true} {
 		for name, tamper := range map[string]func(*sealer, []byte){
 			"a changed bit": func(s *sealer, record []byte) {
@@ -149,7 +165,7 @@ func TestTamperingIsFound(t *testing.T) {
 		} {
 			a, b := pair(t, Options{NoEncrypt: plain})
 			<-a.out.written
-			tamper(a.out.sealer, a.out.ring.Bytes()[:4+tagSize])
+			tamper(a.out.sealer, a.out.ring[:4+tagSize])
 			expect.OK(t, a.transmit(0, 4))
 			if got, err := io.ReadAll(b); len(got) > 0 || !errors.Is(err, ErrForged) {
 				t.Errorf("%s, NoEncrypt %v: read %q, %v", name, plain, got, err)
@@ -263,7 +279,7 @@ func FuzzPeerBytes(f *testing.F) {
 			t.Error("a hello passed without the key")
 		}
 		c := newChannel(nil)
-		c.in.sealer, c.out.theirs.Len = keys, ringSize
+		c.in.sealer, c.in.proven = keys, true
 		if c.handle(data) == nil && kind(data[0]) != kindRecord {
 			t.Error("a message passed without the key")
 		}

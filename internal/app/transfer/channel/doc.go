@@ -18,4 +18,13 @@
 // Records are sealed with AES-128-GCM, or only signed with GMAC when both ends
 // ask for no encryption. The nonce is the record's number, and the end marker's is
 // their count, so none can be dropped, repeated or moved.
+//
+// # Carriers
+//
+// That is the protocol on one connection. Other carriers take the same records and
+// messages, with the hellos as the first message from each end.
+//
+// On several links, each message is a notice of package bulk, and follows its record's
+// write. The end marker's body lists what the sender wrote on each link: its own address
+// and the peer's in 16 bytes each, and a count in 8. A dialer without the key is dropped at its hello.
 package channel

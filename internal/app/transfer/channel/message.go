@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-
-	"github.com/verbena-rdma/verbena"
 )
 
 // A kind is a message's first byte.
@@ -25,35 +23,11 @@ const (
 const (
 	messageSize = 1024
 	maxReason   = messageSize - 1 - tagSize
-	// receives covers every message that an honest peer can have on its way, as
-	// iWARP cannot wait for one.
-	receives = 2*slots + 4
 )
 
 var errOutOfTurn = fmt.Errorf("%w: a message came out of turn", ErrForged)
 
-func (c *Channel) postReceives() (err error) {
-	if c.inbox, err = c.conn.Alloc(receives*messageSize, verbena.LocalOnly); err != nil {
-		return err
-	}
-	for id := range uint64(receives) {
-		if err := c.postReceive(id); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Channel) inboxSlot(id uint64) verbena.Slice {
-	return c.inbox.Slice(int(id)*messageSize, messageSize)
-}
-
-func (c *Channel) postReceive(id uint64) error {
-	_, err := c.conn.Post([]verbena.Op{{Kind: verbena.OpRecv, ID: id, Local: c.inboxSlot(id)}})
-	return err
-}
-
-// pump takes completions until the channel ends. It never waits for the reader or
+// pump takes messages until the channel ends. It never waits for the reader or
 // the writer, so the network works while they are at the disk.
 func (c *Channel) pump() {
 	for c.Err() == nil {
@@ -64,23 +38,11 @@ func (c *Channel) pump() {
 }
 
 func (c *Channel) step(ctx context.Context) error {
-	var done [1]verbena.Completion
-	if _, err := c.conn.Wait(ctx, done[:]); err != nil {
+	message, err := c.carrier.receive(ctx)
+	if err != nil {
 		return cutIfEOF(err)
 	}
-	switch d := done[0]; {
-	case d.Err != nil:
-		return nil // Wait returns it too, after any message that did arrive
-	case d.Kind == verbena.OpWrite:
-		c.out.written <- struct{}{}
-		return nil
-	case d.Kind != verbena.OpRecv:
-		return errOutOfTurn
-	default:
-		err := c.handle(c.inboxSlot(d.ID).Bytes()[:d.Len])
-		_ = c.postReceive(d.ID) // it fails only on an ended connection
-		return err
-	}
+	return c.handle(message)
 }
 
 func (c *Channel) handle(message []byte) error {
@@ -88,7 +50,7 @@ func (c *Channel) handle(message []byte) error {
 		return errOutOfTurn
 	}
 	k, body := kind(message[0]), message[1:]
-	if proven := c.out.theirs.Len > 0; k != kindAbort && proven == (k == kindRing) {
+	if k != kindAbort && c.in.proven == (k == kindRing) {
 		return errOutOfTurn
 	}
 	switch k {
@@ -120,12 +82,11 @@ func (c *Channel) handleControl(k kind, sealed []byte) error {
 	case err != nil:
 		return err
 	case k == kindRing:
-		if c.out.theirs.UnmarshalBinary(body) != nil || c.out.theirs.Len != ringSize {
-			return errOutOfTurn
-		}
-		return nil
+		c.in.proven = true
+		return c.carrier.aim(body)
 	case k == kindEnd && !c.in.ended:
 		c.in.ended = true
+		c.takeShares(body)
 		close(c.in.arrived)
 		return nil
 	case k == kindConfirm:

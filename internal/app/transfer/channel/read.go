@@ -3,8 +3,6 @@ package channel
 import (
 	"errors"
 	"io"
-
-	"github.com/verbena-rdma/verbena"
 )
 
 // readAhead is how many opened records may wait for the reader.
@@ -14,14 +12,14 @@ const readAhead = 2
 // there to the reader, so that the network, the cipher and the disk work at once.
 type inbound struct {
 	*sealer
-	ring    *verbena.Region
+	ring    []byte
 	arrived chan int    // each record's length; closed by the end marker
 	opened  chan []byte // each record's content; closed once ending is set
 	ending  error
 
 	// The pump's.
-	announced uint64
-	ended     bool
+	announced     uint64
+	proven, ended bool
 
 	// The reader's.
 	unread []byte
@@ -67,8 +65,8 @@ func (c *Channel) openRecords() error {
 		// Whoever sees the packets can write to the ring at any time, also between a
 		// record's check and its use. So only a copy is checked.
 		record := &buffers[i.records%uint64(len(buffers))]
-		*record = append((*record)[:0], i.ring.Bytes()[i.slotOffset():][:n+tagSize]...)
-		_ = c.conn.Send(c.ctx, []byte{byte(kindCredit)}) // the pump reports a failure
+		*record = append((*record)[:0], i.ring[i.slotOffset():][:n+tagSize]...)
+		_ = c.carrier.send(c.ctx, []byte{byte(kindCredit)}) // the pump reports a failure
 		content, err := i.open(*record)
 		if err != nil {
 			return err
@@ -89,7 +87,7 @@ func (c *Channel) Confirm() error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	// Send also reports a peer that got the message and left at once, which is no failure.
-	_ = c.conn.Send(c.ctx, c.out.sealControl(kindConfirm, 0, nil))
+	// send also reports a peer that got the message and left at once, which is no failure.
+	_ = c.carrier.send(c.ctx, c.out.sealControl(kindConfirm, 0, nil))
 	return nil
 }

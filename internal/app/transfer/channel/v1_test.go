@@ -31,13 +31,14 @@ func TestVersion1(t *testing.T) {
 		}
 		hello, err := opts.checkSignedHello(sample[1])
 		expect.OK(t, err)
-		c := newChannel(nil)
+		k := new(connCarrier)
+		c := newChannel(k)
 		c.out.sealer, c.in.sealer, err = g.agree(hello, false)
 		expect.OK(t, err)
 		content, err := c.in.open(sample[2])
 		expect.OK(t, errors.Join(err, c.handle(sample[3]), c.handle(sample[4]), c.handle(sample[5]), c.handle(sample[6])))
-		if string(content) != "the record" || <-c.in.arrived != len(content) || c.out.theirs.Key != 7 || !c.in.ended || len(c.out.confirmed) != 1 {
-			t.Errorf("got the record %q, the ring %v, the end %v and %d confirmations", content, c.out.theirs, c.in.ended, len(c.out.confirmed))
+		if string(content) != "the record" || <-c.in.arrived != len(content) || k.theirs.Key != 7 || !c.in.ended || len(c.out.confirmed) != 1 {
+			t.Errorf("got the record %q, the ring %v, the end %v and %d confirmations", content, k.theirs, c.in.ended, len(c.out.confirmed))
 		}
 		if aborted, ok := errors.AsType[*AbortError](c.handle(sample[7])); !ok || aborted.Reason != "why" {
 			t.Errorf("got the abort %v", aborted)

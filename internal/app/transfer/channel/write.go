@@ -3,8 +3,6 @@ package channel
 import (
 	"encoding/binary"
 	"errors"
-
-	"github.com/verbena-rdma/verbena"
 )
 
 var errFinished = errors.New("the stream is already finished")
@@ -13,8 +11,7 @@ var errFinished = errors.New("the stream is already finished")
 // and written to the same slot of the peer's.
 type outbound struct {
 	*sealer
-	ring   *verbena.Region
-	theirs verbena.Remote
+	ring []byte
 
 	// A slot is reused only when both are free. A credit alone might be forged, and
 	// then new plain text would lie in a buffer that is still being sent.
@@ -50,7 +47,7 @@ func (c *Channel) Buffer() ([]byte, error) {
 		if _, err := take(c, o.written); err != nil {
 			return nil, err
 		}
-		o.record = o.ring.Bytes()[o.slotOffset():][:0:RecordSize]
+		o.record = o.ring[o.slotOffset():][:0:RecordSize]
 	}
 	return o.record[len(o.record):RecordSize], c.Err()
 }
@@ -87,18 +84,14 @@ func (c *Channel) Flush() error {
 	}
 	o.record = nil
 	offset := o.slotOffset()
-	o.seal(o.ring.Bytes()[offset:][:n+tagSize])
+	o.seal(o.ring[offset:][:n+tagSize])
 	return c.transmit(offset, n)
 }
 
 // transmit sends a sealed record that holds n bytes.
 func (c *Channel) transmit(offset, n int) error {
-	local, remote := c.out.ring.Slice(offset, n+tagSize), c.out.theirs.Slice(offset, n+tagSize)
-	_, err := c.conn.Post([]verbena.Op{{Kind: verbena.OpWrite, Local: local, Remote: remote}})
-	if err == nil {
-		err = c.conn.Send(c.ctx, binary.BigEndian.AppendUint32([]byte{byte(kindRecord)}, uint32(n)))
-	}
-	return c.settle(err)
+	message := binary.BigEndian.AppendUint32([]byte{byte(kindRecord)}, uint32(n))
+	return c.settle(c.carrier.sendRecord(c.ctx, offset, n+tagSize, message))
 }
 
 // Finish ends the stream, and waits for the peer's Confirm.
@@ -111,8 +104,8 @@ func (c *Channel) Finish() error {
 	if err := c.Flush(); err != nil {
 		return err
 	}
-	// If this fails, so does the wait. But the peer may confirm and leave before Send returns.
-	_ = c.settle(c.conn.Send(c.ctx, o.sealControl(kindEnd, o.records, nil)))
+	// If this fails, so does the wait. But the peer may confirm and leave before send returns.
+	_ = c.settle(c.carrier.send(c.ctx, o.sealControl(kindEnd, o.records, c.listShares())))
 	_, err := take(c, o.confirmed)
 	return err
 }

@@ -22,6 +22,9 @@ const (
 	// FarEndFlag makes verbena cp the far end. It and the banner never change.
 	FarEndFlag = "far-end"
 
+	// revision 1 adds several links.
+	revision = 1
+
 	maxRequest = 16 << 20 // well above any command line
 	maxReport  = 64 << 10
 )
@@ -44,6 +47,8 @@ type request struct {
 	// OrIWARP widens the direct wire to auto without RoCE. A far end of the first release
 	// ignores it, and so stays off UDP 4791 too.
 	OrIWARP bool `json:"or_iwarp,omitzero"`
+	// Links asks for a channel over several links.
+	Links bool `json:"links,omitzero"`
 }
 
 func (r request) channelOptions() channel.Options {
@@ -57,6 +62,8 @@ type report struct {
 	Port    uint16      `json:"port,omitzero"`
 	Addr    netip.Addr  `json:"addr,omitzero"`  // the one that ssh reached, if known
 	Probe   *tree.Probe `json:"probe,omitzero"` // if the far end receives
+	// Revision says what the far end knows beyond the first release, which sends none.
+	Revision int `json:"revision,omitzero"`
 }
 
 func scanLines(r io.Reader, longest int) *bufio.Scanner {

@@ -90,8 +90,8 @@ func TestFarCommand(t *testing.T) {
 func TestCandidates(t *testing.T) {
 	reached := report{Addr: netip.MustParseAddr("192.0.2.2")}
 	got := slices.Concat(
-		candidates("pc2", reached, ""), candidates("192.0.2.2", reached, ""),
-		candidates("pc3", report{}, ""), candidates("pc2", reached, "fast"))
+		candidates("pc2", reached, nil), candidates("192.0.2.2", reached, nil),
+		candidates("pc3", report{}, nil), candidates("pc2", reached, []string{"fast"}))
 	if want := strings.Fields("192.0.2.2 pc2 192.0.2.2 pc3 fast"); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

@@ -17,10 +17,10 @@ const headStart = time.Second
 
 // candidates are the far end's names for the data, the best first. The address
 // that it reports is wrong behind NAT, and the user's name for it may be ssh's alias.
-func candidates(host string, listening report, via string) []string {
+func candidates(host string, listening report, via []string) []string {
 	switch addr := listening.Addr.Unmap(); {
-	case via != "":
-		return []string{via}
+	case len(via) > 0:
+		return via
 	case !addr.IsValid() || addr.Zone() != "" || addr.String() == host:
 		return []string{host}
 	default:
@@ -35,9 +35,7 @@ func dial(ctx context.Context, host string, listening report, opts Options, prot
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	hosts := candidates(host, listening, opts.Via)
-	ch, err := dialFirst(ctx, hosts, func(ctx context.Context, host string) (*channel.Channel, error) {
-		return channel.Dial(ctx, opts.Config, net.JoinHostPort(host, strconv.Itoa(int(listening.Port))), protection)
-	})
+	ch, err := dialHosts(ctx, hosts, listening.Port, opts, protection)
 	what := fmt.Sprintf("is blocked (%v)", err)
 	switch _, lookup := errors.AsType[*net.DNSError](err); {
 	case err == nil, lookup:
@@ -51,6 +49,22 @@ func dial(ctx context.Context, host string, listening report, opts Options, prot
 	}
 	return nil, fmt.Errorf("ssh works, but data port %d of %s %s; let %s through its firewall, "+
 		"or name an open port with --port or another address with --via", listening.Port, hosts[0], what, neededPorts(opts.Config, listening.Port))
+}
+
+func dialHosts(ctx context.Context, hosts []string, port uint16, opts Options, protection channel.Options) (*channel.Channel, error) {
+	addresses := make([]string, len(hosts))
+	for i, host := range hosts {
+		addresses[i] = net.JoinHostPort(host, strconv.Itoa(int(port)))
+	}
+	if len(opts.Via) > 1 {
+		return channel.DialLinks(ctx, opts.Config, addresses, protection)
+	}
+	return dialFirst(ctx, addresses, func(ctx context.Context, address string) (*channel.Channel, error) {
+		if opts.AllLinks {
+			return channel.DialLinks(ctx, opts.Config, []string{address}, protection)
+		}
+		return channel.Dial(ctx, opts.Config, address, protection)
+	})
 }
 
 // neededPorts names what the far end's firewall should let in.

@@ -46,7 +46,11 @@ func ServeFarEnd(ctx context.Context, in io.Reader, out io.Writer) error {
 	if err := serve(ctx, req, tell); err != nil {
 		return tell(report{Error: err.Error()})
 	}
-	<-ctx.Done() // to leave first would look like dying
+	// To leave first would look like dying. But the link that was cut may be ssh's.
+	select {
+	case <-ctx.Done():
+	case <-time.After(req.Timeout + exitPatience):
+	}
 	return nil
 }
 
@@ -65,7 +69,7 @@ func serve(ctx context.Context, req request, tell func(report) error) error {
 	defer ln.Close()
 	probe, removeProbe := work.placeProbe()
 	var ch *channel.Channel
-	if err = tell(report{Port: ln.Addr().Port(), Addr: sshAddr(), Probe: probe}); err == nil {
+	if err = tell(report{Port: ln.Addr().Port(), Addr: sshAddr(), Probe: probe, Revision: revision}); err == nil {
 		ch, err = accept(ctx, ln, req.Timeout+time.Minute)
 	}
 	if removeProbe(); err != nil {
@@ -104,11 +108,15 @@ func (r request) listen(warn func(string)) (ln *channel.Listener, err error) {
 	if r.OrIWARP {
 		cfg.Provider, cfg.Wire, cfg.NoRoCE = verbena.ProviderSoft, verbena.WireAuto, true
 	}
+	listen := channel.Listen
+	if r.Links {
+		listen = channel.ListenLinks
+	}
 	if r.Port != 0 {
-		return channel.Listen(cfg, fmt.Sprint(":", r.Port), r.channelOptions())
+		return listen(cfg, fmt.Sprint(":", r.Port), r.channelOptions())
 	}
 	for port := firewall.FirstCopyPort; port <= firewall.LastCopyPort; port++ {
-		if ln, err = channel.Listen(cfg, fmt.Sprint(":", port), r.channelOptions()); !errors.Is(err, verbena.ErrAddrInUse) {
+		if ln, err = listen(cfg, fmt.Sprint(":", port), r.channelOptions()); !errors.Is(err, verbena.ErrAddrInUse) {
 			return ln, err
 		}
 	}

@@ -26,21 +26,24 @@ type Options struct {
 	Shell []string
 	// RemoteVerbena is the program at the far end; "verbena" if empty.
 	RemoteVerbena string
-	// Via is the far end's name or address for the data, if not the one that ssh uses.
-	Via string
+	// Via is the far end's names or addresses for the data, if not the one that ssh uses. Each is a link.
+	Via []string
+	// AllLinks adds a link on every network that the ends share. Via must be empty.
+	AllLinks bool
 	// Port is the data port, or zero for the first that is free.
 	Port uint16
 	// Measure finds the total size, for a progress bar.
 	Measure bool
 	// Connected, if set, is called before the first file. It may return where to count progress.
-	Connected func(verbena.Info) tree.Progress
+	Connected func(*channel.Channel) tree.Progress
 }
 
 // A Result says what a copy did, also one that failed.
 type Result struct {
 	tree.Tally
 	Info    verbena.Info
-	Elapsed time.Duration // zero if there never was a connection
+	Via     []channel.Link // nil unless there were several
+	Elapsed time.Duration  // zero if there never was a connection
 }
 
 // Copy carries out a plan.
@@ -61,6 +64,9 @@ func Copy(ctx context.Context, plan Plan, opts Options) (Result, error) {
 	if err != nil {
 		return Result{}, cmp.Or(ctx.Err(), err)
 	}
+	if req.Links && listening.Revision < 1 {
+		return Result{}, fmt.Errorf("the Verbena on %s is too old to use several links; upgrade it, or give one --via", plan.Host)
+	}
 	// ssh knows that the far end has died long before a UDP wire does.
 	alive, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -72,16 +78,17 @@ func Copy(ctx context.Context, plan Plan, opts Options) (Result, error) {
 	}
 	result := Result{Tally: tree.Tally{Warn: opts.Config.Warn}, Info: ch.Info()}
 	if opts.Connected != nil {
-		result.Progress = opts.Connected(result.Info)
+		result.Progress = opts.Connected(ch)
 	}
 	start := time.Now()
 	err = run(alive, ch, w, &result.Tally)
-	if result.Elapsed = time.Since(start); err != nil {
+	if result.Elapsed, result.Via = time.Since(start), ch.Links(); err != nil {
 		if result.Info.Wire == verbena.WireIWARP && errors.Is(err, verbena.ErrTimeout) {
 			err = awaitCause(alive, err)
 		}
 		return result, cmp.Or(ctx.Err(), explain(err, plan.Host))
 	}
+	opts.warnOfUnusedLinks(result.Via)
 	return result, result.Err()
 }
 
@@ -107,6 +114,17 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
+func (o Options) severalLinks() bool { return o.AllLinks || len(o.Via) > 1 }
+
+// warnOfUnusedLinks is for those that the user listed. One that was only found may be no link.
+func (o Options) warnOfUnusedLinks(links []channel.Link) {
+	for i, link := range links {
+		if i < len(o.Via) && !link.Worked() {
+			o.Config.Warn(fmt.Sprintf("the link to %s never came up: %v", o.Via[i], cmp.Or(link.Err, errors.New("no answer yet"))))
+		}
+	}
+}
+
 func mayUseDevice(cfg verbena.Config) bool {
 	if cfg.Provider == verbena.ProviderSoft {
 		return false
@@ -120,7 +138,7 @@ func mayUseDevice(cfg verbena.Config) bool {
 func divide(plan Plan, opts Options) (w work, req request, err error) {
 	req = request{
 		Send: !plan.Upload, Recursive: opts.Recursive, Measure: opts.Measure,
-		Key: channel.NewKey(), NoEncrypt: opts.NoEncrypt, Port: opts.Port,
+		Key: channel.NewKey(), NoEncrypt: opts.NoEncrypt, Port: opts.Port, Links: opts.severalLinks(),
 		Provider: opts.Config.Provider, Wire: opts.Config.Wire, Timeout: opts.Config.PeerTimeout,
 	}
 	if opts.Config.NoRoCE && cmp.Or(req.Wire, verbena.WireAuto) == verbena.WireAuto {
