@@ -23,6 +23,7 @@ type copyLoad struct {
 
 var (
 	oneLargeFile = copyLoad{"4G", 4 << 30, "head -c 64M /dev/urandom >seed; for i in $(seq 64); do cat seed; done >data; rm seed"}
+	halfAsLarge  = copyLoad{"2G", 2 << 30, strings.Replace(oneLargeFile.make, "seq 64", "seq 32", 1)}
 	// 100 folders of 500 files of 4 KiB.
 	manySmallFiles = copyLoad{
 		"50000-files", 50_000 * 4096,
@@ -46,7 +47,47 @@ func copyRows() []row {
 		ofSCP(veth).row("cp-4G"+veth.suffix, defaultWire, oneLargeFile.by(byDefault, veth)),
 		ofSCP(switched).row("cp-4G", "direct", oneLargeFile.by(direct, switched)),
 		ofTar.row("cp-50000-files", "direct", manySmallFiles.by(direct, switched)),
+		rerunRow(),
 	}
+}
+
+// rshRows have ssh at its fastest cipher on a CPU with AES instructions.
+func rshRows() (rows []row) {
+	const ours, ssh = `verbena rsh -e 'ssh -F $SSH'`, `ssh -F $SSH -c aes128-gcm@openssh.com`
+	for _, c := range []struct {
+		name, script string
+		target       float64
+	}{
+		{"rsync", `rsync -a -e "%s" data far:$DIR`, 1.5},
+		{"stream", `eval "%s" far "'cat >$DIR/data'" <data`, 2},
+	} {
+		through := func(name, shell string) measurement {
+			return halfAsLarge.by(copier{name: c.name + " over " + name, script: fmt.Sprintf(c.script, shell)}, veth)
+		}
+		ofSSH := goal{"ssh", through("ssh", ssh), report.AtLeast(c.target)}
+		rows = append(rows, ofSSH.row("rsh-"+c.name+veth.suffix, defaultWire, through("verbena rsh", ours+" --wire iwarp")))
+	}
+	return rows
+}
+
+// rerunRow times a second copy of 400 small folders, with a round trip of 10 ms. Rsync compares only sizes and times.
+func rerunRow() row {
+	far := place{network: routed, suffix: "-10ms", congestion: "cubic", path: testlab.Path{Mbps: 1000, QueueBytes: 1 << 20, RoundTrip: 10 * time.Millisecond}}
+	again := func(name, script string) measurement {
+		return measurement{name + " again, 400 folders", micros, far, func(t *testing.T, hosts pair) output.Figures {
+			bin, dir := filepath.Dir(lab.Build(t, "./cmd/verbena")), lab.TempDir(t)
+			run := testlab.Shell("cd $DIR; "+script).WithEnv("SSH="+lab.SSHD(t, hosts.server, bin), "DIR="+dir, "PATH="+bin+":/usr/bin:/bin")
+			hosts.client.MustRun(t, testlab.Shell("cd "+dir+"; mkdir to data; cd data; mkdir $(seq 400); for i in *; do echo $i >$i/f; done"))
+			hosts.client.MustRun(t, run)
+			start := time.Now()
+			hosts.client.MustRun(t, run)
+			elapsed := time.Since(start)
+			hosts.client.MustRun(t, testlab.Cmd("diff", "-r", dir+"/data", dir+"/to/data"))
+			return output.Figures{Micros: float64(elapsed.Microseconds())}
+		}}
+	}
+	ofRsync := goal{"rsync", again("rsync", `rsync -a -e "ssh -F $SSH" data far:$DIR/to`), report.AtMost(1.5)}
+	return ofRsync.row("cp-again-400-folders"+far.suffix, defaultWire, again("verbena cp", `verbena cp -r -e "ssh -F $SSH" data far:$DIR/to`))
 }
 
 // A copier is a script that copies "data" to $DIR on the host "far".

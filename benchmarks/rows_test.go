@@ -33,6 +33,7 @@ func allRows() []row {
 		keyRows(loopback), keyRows(veth),
 		bulkRows(), smallMessageRows(), hardshipRows(), copyRows(), runRows(), glooRows(), ringRows(), dotnetRows(),
 		guestRows(), siwRows(), diskRows(),
+		rshRows(),
 	)
 }
 

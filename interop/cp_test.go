@@ -178,7 +178,8 @@ func TestCpDataPort(t *testing.T) {
 		c := p.near.Start(t, p.cp(from, to))
 		p.sh(t, p.far, "until ss -Hlun 'sport = :7175' | grep -q .; do sleep 0.01; done")
 		start := time.Now()
-		cpWantFailure(t, c.Wait(t), "data port 7175", "gave no answer in 4s", "let UDP and TCP 7175 through", "--port")
+		wantText(t, c.Wait(t).Stderr, "going through ssh", "data port 7175", "gave no answer in 4s", "let UDP and TCP 7175 through", "--port")
+		p.sh(t, p.near, "cmp src dst; rm dst")
 		t.Log("named after", time.Since(start))
 	})
 	t.Run("a third party is first", func(t *testing.T) {

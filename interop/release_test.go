@@ -97,9 +97,16 @@ func cpBetween(t *testing.T, server, client buildEnd) {
 		}
 	}
 	p.sh(t, p.near, "cmp original there; cmp original back")
+	// Neither end may use what the release does not know: folders that are there, and a hard link to tell of.
+	p.sh(t, p.near, "mkdir -p tree/a/b up down; echo text >tree/a/b/f; ln tree/a/b/f tree/g; cp -a tree up; cp -a tree down")
+	for _, paths := range [][2]string{{p.dir + "/tree", "far:" + p.dir + "/up"}, {"far:" + p.dir + "/tree", p.dir + "/down"}} {
+		wantText(t, p.near.MustRun(t, p.cp("-r", "--remote-verbena", server.verbena, paths[0], paths[1])), "10 B was already there")
+	}
 	if server.verbena != lab.Installed(t) {
 		several := p.cp("--remote-verbena", server.verbena, "--via", "all", p.dir+"/original", "far:"+p.dir+"/there")
 		cpWantFailure(t, p.near.Run(t, several), "too old to use several links")
+		limited := p.cp("--remote-verbena", server.verbena, "-l", "1000", "far:"+p.dir+"/there", p.dir+"/back")
+		cpWantFailure(t, p.near.Run(t, limited), "too old to limit")
 	}
 }
 

@@ -39,7 +39,7 @@ const portablePackages = `. stream ring cmd/verbena internal/udp internal/tcp in
 	internal/soft/connect internal/soft/device internal/soft/iwarptcp internal/soft/roceudp internal/soft/shard
 	internal/app/bench internal/app/devices internal/app/doctor internal/app/doctor/peer internal/app/pcap
 	internal/app/rping internal/app/serve
-	internal/app/transfer/channel internal/app/transfer/cp internal/app/transfer/pipe internal/app/transfer/tree`
+	internal/app/transfer/channel internal/app/transfer/cp internal/app/transfer/pipe internal/app/transfer/session internal/app/transfer/tree`
 
 // The first needs go.exe. The others need a TCP reset, which under Wine shows as a plain end.
 const beyondWine = "^(TestNoverbsBuildIsStatic|TestResetIsAnErrorBothWays|TestAbandonedWorkDoesNotWaitForASilentPeer)$"

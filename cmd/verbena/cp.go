@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/netip"
 	"os/signal"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -19,6 +21,9 @@ import (
 	"github.com/verbena-rdma/verbena/internal/app/transfer/progress"
 	"github.com/verbena-rdma/verbena/internal/app/transfer/tree"
 )
+
+// maxCpLimit is a terabit a second, in Kbit/s.
+const maxCpLimit = 1 << 30
 
 func newCpCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -39,12 +44,13 @@ and on the disk. To resume a copy, run it again.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVarP(&opts.Recursive, "recursive", "r", false, "copy folders and all that they hold")
-	checkFarEndFlags := addFarEndFlags(cmd, &opts)
+	checkFarEndFlags := addFarEndFlags(cmd, &opts.Options)
+	sshPort := flags.Uint16P("ssh-port", "P", 0, "ssh's `PORT`")
+	limit := flags.Uint64P("limit", "l", 0, "send at most `KBIT` Kbit/s, of 1,024 bits as for scp")
 	quiet := flags.BoolP("quiet", "q", false, "print only warnings and errors")
 	asJSON := flags.Bool("json", false, "print only a summary, as JSON")
 	flags.BoolP("preserve", "p", false, "changes nothing, as modes and times are always kept")
-	farEnd := flags.Bool(cp.FarEndFlag, false, "")
-	_ = flags.MarkHidden(cp.FarEndFlag)
+	farEnd := addFarEndFlag(cmd)
 	conn := addConnFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -58,6 +64,12 @@ and on the disk. To resume a copy, run it again.`,
 		}
 		if err := checkFarEndFlags(); err != nil {
 			return err
+		}
+		if flags.Changed("limit") && (*limit == 0 || *limit > maxCpLimit) {
+			return usageErrorf("-l takes 1 to %d Kbit/s; for no limit, leave it out", maxCpLimit)
+		}
+		if opts.Limit = int64(*limit) * 1024 / 8; *sshPort != 0 {
+			opts.ShellFlags = []string{"-p", strconv.Itoa(int(*sshPort))}
 		}
 		return conn.withConfig(cmd, func(cfg verbena.Config) error {
 			opts.Config = cfg
@@ -81,7 +93,7 @@ func runCp(cmd *cobra.Command, plan cp.Plan, opts cp.Options, quiet, asJSON bool
 	if !quiet && !asJSON {
 		opts.Measure = termtext.CanRedraw(stderr)
 		opts.Connected = func(ch *channel.Channel) tree.Progress {
-			printChannel(out, ch)
+			printChannel(out, plan.Host, ch)
 			bar.Store(progress.Start(stderr))
 			return bar.Load()
 		}
@@ -93,9 +105,12 @@ func runCp(cmd *cobra.Command, plan cp.Plan, opts cp.Options, quiet, asJSON bool
 		if err == nil {
 			printCpShares(out, result.Via)
 		}
+		if lost := result.NotKept.Names(); lost != nil {
+			fmt.Fprintf(stderr, "note: not kept: %s; to keep those, use rsync -aHAX -e 'verbena rsh'\n", strings.Join(lost, ", "))
+		}
 	}
 	if asJSON && err == nil {
-		return printJSON(out, newCpDocument(result))
+		return printJSON(out, newCpDocument(plan.Host, result))
 	}
 	return err
 }
@@ -118,19 +133,6 @@ func printCpSummary(w io.Writer, r cp.Result, complete bool) {
 		fmt.Fprintf(w, "; %s was already there", size.Bytes(r.Reused).Rounded())
 	}
 	fmt.Fprintln(w)
-}
-
-// printChannel prints a first line for each link that is up.
-func printChannel(w io.Writer, ch *channel.Channel) {
-	links := ch.Links()
-	if links == nil {
-		printConnection(w, ch.Info())
-	}
-	for _, link := range links {
-		if link.Worked() {
-			printConnection(w, link.Info)
-		}
-	}
 }
 
 func printCpShares(w io.Writer, links []channel.Link) {
@@ -161,6 +163,7 @@ type cpDocument struct {
 	Reused  int64     `json:"reused_bytes"`
 	Seconds float64   `json:"seconds"`
 	Via     []cpShare `json:"via,omitzero"`
+	NotKept []string  `json:"not_kept,omitzero"`
 }
 
 // A cpShare is what one of several links carried.
@@ -186,10 +189,14 @@ func newCpShares(links []channel.Link) (shares []cpShare) {
 	return shares
 }
 
-func newCpDocument(r cp.Result) cpDocument {
+func newCpDocument(host string, r cp.Result) cpDocument {
+	connection := report.NewConnection(version(), r.Info)
+	if r.ThroughSSH {
+		connection.Peer, connection.Provider = host, "ssh"
+	}
 	return cpDocument{
-		Connection: report.NewConnection(version(), r.Info),
+		Connection: connection,
 		Files:      r.Files, Folders: r.Folders, Links: r.Links, Moved: r.Moved, Reused: r.Reused, Seconds: r.Elapsed.Seconds(),
-		Via: newCpShares(r.Via),
+		Via: newCpShares(r.Via), NotKept: r.NotKept.Names(),
 	}
 }

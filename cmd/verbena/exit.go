@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,14 @@ func usageErrorf(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
 }
 
+// A statusError makes a command exit with a status of its own. With no cause, nothing is printed.
+type statusError struct {
+	status int
+	cause  error
+}
+
+func (e statusError) Error() string { return fmt.Sprint(cmp.Or[any](e.cause, e.status)) }
+
 var errInterrupted = errors.New("interrupted")
 
 // withOutputErrors joins a run's error with those of outputs that could not be written.
@@ -48,6 +57,12 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitSuccess
+	}
+	if own, ok := errors.AsType[statusError](err); ok {
+		if own.cause != nil {
+			cmd.PrintErrf("verbena: %s\n", oneLine(err))
+		}
+		return own.status
 	}
 	if !started || isUsageError(err) {
 		problem := strings.Replace(oneLine(err), verbena.ErrInvalid.Error()+": ", "", 1) // it adds nothing here

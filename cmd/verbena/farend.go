@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"strings"
@@ -9,12 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-rdma/verbena/internal/app/firewall"
-	"github.com/verbena-rdma/verbena/internal/app/transfer/cp"
+	"github.com/verbena-rdma/verbena/internal/app/transfer/channel"
+	"github.com/verbena-rdma/verbena/internal/app/transfer/session"
 )
 
 // addFarEndFlags adds the flags of a command that starts its far end through ssh. The
 // function returned checks them, and completes opts.
-func addFarEndFlags(cmd *cobra.Command, opts *cp.Options) (check func() error) {
+func addFarEndFlags(cmd *cobra.Command, opts *session.Options) (check func() error) {
 	flags := cmd.Flags()
 	shell := flags.StringP("rsh", "e", "", "start the far end with `CMD` in place of ssh")
 	flags.StringVar(&opts.RemoteVerbena, "remote-verbena", "verbena", "the `PATH` of verbena at the far end")
@@ -25,11 +27,33 @@ func addFarEndFlags(cmd *cobra.Command, opts *cp.Options) (check func() error) {
 	flags.BoolVar(&opts.NoEncrypt, "no-encrypt", false, "on a trusted network: authenticate the data, but leave it readable")
 
 	return func() (err error) {
-		if opts.Shell, err = cp.SplitCommand(*shell); err != nil {
+		if opts.Shell, err = session.SplitCommand(*shell); err != nil {
 			return usageErrorf("-e: %w", err)
 		}
 		opts.Via, opts.AllLinks, err = parseFarAddresses(*via)
 		return err
+	}
+}
+
+// addFarEndFlag adds the flag by which the near end starts the far one.
+func addFarEndFlag(cmd *cobra.Command) *bool {
+	farEnd := cmd.Flags().Bool(session.FarEndFlag, false, "")
+	_ = cmd.Flags().MarkHidden(session.FarEndFlag)
+	return farEnd
+}
+
+// printChannel prints a first line for each link that is up.
+func printChannel(w io.Writer, host string, ch *channel.Channel) {
+	links := ch.Links()
+	if ch.OnStream() {
+		fmt.Fprintf(w, "connected to %s: through ssh, without RDMA\n", host)
+	} else if links == nil {
+		printConnection(w, ch.Info())
+	}
+	for _, link := range links {
+		if link.Worked() {
+			printConnection(w, link.Info)
+		}
 	}
 }
 

@@ -41,6 +41,7 @@ func newRootCommand() *cobra.Command {
 		newSetupCommand(),
 		newCpCommand(),
 		newPipeCommand(),
+		newRshCommand(),
 		newRunCommand(),
 		newMeshCommand(),
 		newLabCommand(),

@@ -17,6 +17,7 @@ import (
 
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/size"
+	"github.com/verbena-rdma/verbena/internal/app/termtext"
 	"github.com/verbena-rdma/verbena/internal/app/transfer/channel"
 	"github.com/verbena-rdma/verbena/internal/app/transfer/pipe"
 	"github.com/verbena-rdma/verbena/internal/app/transfer/progress"
@@ -25,6 +26,7 @@ import (
 type pipeFlags struct {
 	listen                    string
 	reverse, noEncrypt, quiet bool
+	key                       *keyFlag
 }
 
 func (f *pipeFlags) sends() bool { return (f.listen == "") != f.reverse }
@@ -42,6 +44,7 @@ machine, encrypted and authenticated.
 
 The listener prints a one-time key. The other end takes it from ` + pipe.KeyVariable + `, or
 else asks for it at the terminal. Whoever connects without it gets nothing.
+For a script, give both ends a key made in advance, with --key-file.
 
 Both ends exit 0 only once everything has been written. In a script, use
 'set -o pipefail' to see that.`,
@@ -59,6 +62,7 @@ Both ends exit 0 only once everything has been written. In a script, use
 	flags.BoolVar(&f.reverse, "reverse", false, "the listener sends; give it at both ends")
 	flags.BoolVar(&f.noEncrypt, "no-encrypt", false, "only authenticate the data, if both ends say so")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print only the key, warnings and errors")
+	f.key = addKeyFlag(cmd, "use the key in `FILE` at both ends, in place of a one-time key")
 	conn := addConnFlags(cmd).addPartitionFlags(cmd)
 
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
@@ -89,14 +93,28 @@ Both ends exit 0 only once everything has been written. In a script, use
 	return cmd
 }
 
+func (f *pipeFlags) findKey(cmd *cobra.Command) (channel.Key, error) {
+	switch secret, err := f.key.read(); {
+	case err != nil:
+		return channel.Key{}, err
+	case secret != nil:
+		return channel.DeriveKey(secret), nil
+	case f.listen != "":
+		return channel.NewKey(), nil
+	}
+	key, err := pipe.FindKey(cmd.Context(), cmd.ErrOrStderr())
+	if err != nil && !errors.Is(err, context.Canceled) {
+		err = usageError{err}
+	}
+	return key, err
+}
+
 func connectPipe(cmd *cobra.Command, cfg verbena.Config, f *pipeFlags, args []string) (*channel.Channel, error) {
+	key, err := f.findKey(cmd)
+	if err != nil {
+		return nil, err
+	}
 	if f.listen == "" {
-		key, err := pipe.FindKey(cmd.Context(), cmd.ErrOrStderr())
-		if errors.Is(err, context.Canceled) {
-			return nil, err
-		} else if err != nil {
-			return nil, usageError{err}
-		}
 		ch, err := channel.Dial(cmd.Context(), cfg, args[0], f.options(key))
 		switch refused := errors.Is(err, verbena.ErrRefused); {
 		case refused && cfg.Wire == verbena.WireIWARP:
@@ -107,13 +125,16 @@ func connectPipe(cmd *cobra.Command, cfg verbena.Config, f *pipeFlags, args []st
 		}
 		return ch, err
 	}
-	key := channel.NewKey()
 	ln, err := channel.Listen(cfg, f.listen, f.options(key))
 	if err != nil {
 		return nil, err
 	}
 	defer ln.Close()
-	cmd.PrintErrf("listening on %s with the one-time key %s\n", ln.Addr(), key)
+	if f.key.path == "" {
+		cmd.PrintErrf("listening on %s with the one-time key %s\n", ln.Addr(), key)
+	} else if !f.quiet {
+		cmd.PrintErrf("listening on %s with the key in %s\n", ln.Addr(), termtext.Escape(f.key.path))
+	}
 	if !f.quiet {
 		cmd.PrintErrf("at the other end, run: %s\n", dialingCommand(ln, key, f))
 	}
@@ -128,6 +149,9 @@ func dialingCommand(ln *channel.Listener, key channel.Key, f *pipeFlags) string 
 		address = "'" + address + "'" // or it is a pattern to the shell
 	}
 	line := fmt.Sprintf("%s=%s verbena pipe %s", pipe.KeyVariable, key, address)
+	if f.key.path != "" {
+		line = fmt.Sprintf("verbena pipe %s --key-file FILE", address)
+	}
 	if f.noEncrypt {
 		line += " --no-encrypt"
 	}

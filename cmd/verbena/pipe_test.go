@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
@@ -84,6 +86,27 @@ func TestPipeServesOnlyWhoHasTheKey(t *testing.T) {
 	listener.exits(0, `(?s)COMMAND \| VERBENA_KEY=`+key+` verbena pipe `+address+`\n.*warning: ignored a connection.*received 3`)
 	if !bytes.Equal(got.Bytes(), data) {
 		t.Errorf("%d bytes arrived as %d others", len(data), got.Len())
+	}
+}
+
+func TestPipeWithAKeyMadeInAdvance(t *testing.T) {
+	t.Parallel()
+	right, wrong := filepath.Join(t.TempDir(), "key"), filepath.Join(t.TempDir(), "key")
+	if err := errors.Join(writeNewKey(right), writeNewKey(wrong)); err != nil {
+		t.Fatal(err)
+	}
+	var got strings.Builder
+	listener := startPipe(t, "", nil, &got, "--listen", "127.0.0.1:0", "--key-file", right)
+	line, _ := listener.stderr.ReadString('\n')
+	address, rest, _ := strings.Cut(strings.TrimPrefix(line, "listening on "), " ")
+	if rest != "with the key in "+right+"\n" {
+		t.Fatalf("the listener said %q", line)
+	}
+	startPipe(t, "", strings.NewReader("not wanted"), nil, address, "--key-file", wrong).exits(1, "the key is wrong")
+	startPipe(t, "", nil, nil, address, "--key-file", right+"-missing").exits(2, "read the key")
+	startPipe(t, "", strings.NewReader("nightly"), nil, address, "--key-file", right).exits(0, "sent 7 B")
+	if listener.exits(0, `^at the other end, run: COMMAND \| verbena pipe \S+ --key-file FILE\n`); got.String() != "nightly" {
+		t.Errorf("got %q", &got)
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/verbena-rdma/verbena/internal/app/transfer/cp"
+	"github.com/verbena-rdma/verbena/internal/app/transfer/session"
 	"github.com/verbena-rdma/verbena/internal/promise"
 )
 
@@ -30,7 +30,7 @@ func TestCommandPromise(t *testing.T) {
 
 // describeFlag gives the shorthand and each choice a line, so that adding one breaks nothing.
 func describeFlag(cmd *cobra.Command, flag *pflag.Flag) (lines []string) {
-	if flag.Hidden && flag.Name != cp.FarEndFlag { // which another release's cp passes
+	if flag.Hidden && flag.Name != session.FarEndFlag { // which another release's cp passes
 		return nil
 	}
 	name := cmd.CommandPath() + " --" + flag.Name

@@ -3,6 +3,7 @@ package channel
 import (
 	"bytes"
 	"context"
+	"encoding/hex"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -59,7 +60,7 @@ func pair(t testing.TB, opts Options) (dialer, listener *Channel) {
 type pairer func(testing.TB, Options) (dialer, listener *Channel)
 
 func onEachCarrier(t *testing.T, test func(*testing.T, pairer)) {
-	for name, pair := range map[string]pairer{"connection": pair, "links": linksPair} {
+	for name, pair := range map[string]pairer{"connection": pair, "links": linksPair, "stream": streamPair} {
 		t.Run(name, func(t *testing.T) { test(t, pair) })
 	}
 }
@@ -255,6 +256,13 @@ func TestAcceptEndsWithItsContext(t *testing.T) {
 	cancel()
 	_, err = ln.Accept(ctx)
 	expect.Err(t, err, context.Canceled)
+}
+
+// The value is from "openssl kdf".
+func TestDerivedKeyVersion1(t *testing.T) {
+	if key := DeriveKey(bytes.Repeat([]byte{1}, 32)); hex.EncodeToString(key[:]) != "9d75b5d56df080027a75a11ac88de56c" {
+		t.Errorf("got %x", key[:])
+	}
 }
 
 func TestKeysAsPeopleTypeThem(t *testing.T) {

@@ -9,9 +9,8 @@ import (
 	"github.com/verbena-rdma/verbena"
 )
 
-// receives covers every message that an honest peer can have on its way, as
-// iWARP cannot wait for one.
-const receives = 2*slots + 4
+// receives leaves no message without a buffer, as iWARP cannot wait for one.
+const receives = maxMessages
 
 // A connCarrier is one RDMA connection.
 type connCarrier struct {

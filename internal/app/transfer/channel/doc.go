@@ -27,4 +27,6 @@
 // On several links, each message is a notice of package bulk, and follows its record's
 // write. The end marker's body lists what the sender wrote on each link: its own address
 // and the peer's in 16 bytes each, and a count in 8. A dialer without the key is dropped at its hello.
+//
+// On a byte stream, such as ssh's, records and messages go in the frames of stream.go.
 package channel

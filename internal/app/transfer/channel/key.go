@@ -1,7 +1,9 @@
 package channel
 
 import (
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base32"
 	"fmt"
 	"strings"
@@ -17,6 +19,11 @@ var keyEncoding = base32.StdEncoding.WithPadding(base32.NoPadding)
 func NewKey() (k Key) {
 	rand.Read(k[:])
 	return k
+}
+
+// DeriveKey returns the key for the secret in a key file. It differs from any other that comes from that file.
+func DeriveKey(secret []byte) Key {
+	return Key(infallible(hkdf.Key(sha256.New, secret, nil, "verbena channel key", len(Key{}))))
 }
 
 // String returns 26 lower-case letters and digits.

@@ -18,11 +18,14 @@ const (
 	kindEnd     // no more records follow
 	kindConfirm // everything up to the end marker is stored
 	kindAbort   // why the sender gives up
+	kindDecline // the sender has no use for more of the stream; only rsh sends it
 )
 
 const (
 	messageSize = 1024
 	maxReason   = messageSize - 1 - tagSize
+	// maxMessages is how many an honest peer can have on their way.
+	maxMessages = 2*slots + 5
 )
 
 var errOutOfTurn = fmt.Errorf("%w: a message came out of turn", ErrForged)
@@ -91,6 +94,8 @@ func (c *Channel) handleControl(k kind, sealed []byte) error {
 		return nil
 	case k == kindConfirm:
 		return give(c.out.confirmed)
+	case k == kindDecline:
+		return give(c.out.declined)
 	case k == kindAbort:
 		return &AbortError{string(body)}
 	}

@@ -79,6 +79,10 @@ func (c *Channel) openRecords() error {
 	}
 }
 
+// Decline tells the peer that this end has no use for more, ahead of anything that waits to be
+// read there. The stream goes on. Call it at most once.
+func (c *Channel) Decline() { _ = c.carrier.send(c.ctx, c.out.sealControl(kindDecline, 0, nil)) }
+
 // Confirm tells the peer that its whole stream is stored. Call it after io.EOF.
 func (c *Channel) Confirm() error {
 	if !errors.Is(c.in.err, io.EOF) {

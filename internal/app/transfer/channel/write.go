@@ -15,16 +15,19 @@ type outbound struct {
 
 	// A slot is reused only when both are free. A credit alone might be forged, and
 	// then new plain text would lie in a buffer that is still being sent.
-	written, credits chan struct{} // a token for each free slot: ours, and the peer's
-	confirmed        chan struct{}
+	written, credits    chan struct{} // a token for each free slot: ours, and the peer's
+	confirmed, declined chan struct{}
 
-	record   []byte // the one being built, or nil
-	finished bool
+	limiter
+	recordSize int
+	record     []byte // the one being built, or nil
+	finished   bool
 }
 
 func (o *outbound) init() {
 	o.written, o.credits = make(chan struct{}, slots), make(chan struct{}, slots)
-	o.confirmed = make(chan struct{}, 1)
+	o.confirmed, o.declined = make(chan struct{}, 1), make(chan struct{}, 1)
+	o.recordSize = RecordSize
 	for range slots {
 		o.written <- struct{}{}
 		o.credits <- struct{}{}
@@ -47,16 +50,16 @@ func (c *Channel) Buffer() ([]byte, error) {
 		if _, err := take(c, o.written); err != nil {
 			return nil, err
 		}
-		o.record = o.ring[o.slotOffset():][:0:RecordSize]
+		o.record = o.ring[o.slotOffset():][:0:o.recordSize]
 	}
-	return o.record[len(o.record):RecordSize], c.Err()
+	return o.record[len(o.record):o.recordSize], c.Err()
 }
 
 // Commit adds the first n bytes of the last Buffer to the stream. It sends the
 // record if that is full.
 func (c *Channel) Commit(n int) error {
 	o := &c.out
-	if o.record = o.record[:len(o.record)+n]; len(o.record) < RecordSize {
+	if o.record = o.record[:len(o.record)+n]; len(o.record) < o.recordSize {
 		return nil
 	}
 	return c.Flush()
@@ -83,6 +86,7 @@ func (c *Channel) Flush() error {
 		return nil
 	}
 	o.record = nil
+	o.wait(n, c.Done())
 	offset := o.slotOffset()
 	o.seal(o.ring[offset:][:n+tagSize])
 	return c.transmit(offset, n)
@@ -93,6 +97,9 @@ func (c *Channel) transmit(offset, n int) error {
 	message := binary.BigEndian.AppendUint32([]byte{byte(kindRecord)}, uint32(n))
 	return c.settle(c.carrier.sendRecord(c.ctx, offset, n+tagSize, message))
 }
+
+// Declined gets a value if the peer calls Decline.
+func (c *Channel) Declined() <-chan struct{} { return c.out.declined }
 
 // Finish ends the stream, and waits for the peer's Confirm.
 func (c *Channel) Finish() error {

@@ -2,20 +2,16 @@ package cp
 
 import (
 	"bytes"
-	"context"
-	"errors"
-	"io"
-	"net/netip"
+	"encoding/json"
 	"os"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/internal/app/transfer/channel"
+	"github.com/verbena-rdma/verbena/internal/app/transfer/session"
+	"github.com/verbena-rdma/verbena/internal/expect"
 )
 
 func TestLocations(t *testing.T) {
@@ -55,7 +51,7 @@ func TestLocations(t *testing.T) {
 
 func TestPlans(t *testing.T) {
 	got, err := NewPlan([]string{"ann@pc2:a", "ann@pc2:b", "here"})
-	if want := (Plan{"ann", "pc2", false, []string{"a", "b"}, "here"}); err != nil || !reflect.DeepEqual(got, want) {
+	if want := (Plan{session.Login{User: "ann", Host: "pc2"}, false, []string{"a", "b"}, "here"}); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	for args, want := range map[string]string{
@@ -71,98 +67,17 @@ func TestPlans(t *testing.T) {
 	}
 }
 
-func TestFarCommand(t *testing.T) {
-	for program, want := range map[string]string{
-		"verbena":                      "verbena cp --far-end",
-		"~/go/bin/verbena":             "./go/bin/verbena cp --far-end",
-		"/a b/$(x)":                    "'/a b/$(x)' cp --far-end",
-		`C:\bin\verbena.exe`:           `C:\bin\verbena.exe cp --far-end`,
-		`go\bin\verbena`:               `go\bin\verbena cp --far-end`,
-		`C:/Program Files/verbena.exe`: `"C:/Program Files/verbena.exe" cp --far-end`,
-		`C:\$(x)`:                      `'C:\$(x)' cp --far-end`,
-	} {
-		if got, err := farCommand(program); err != nil || got != want {
-			t.Errorf("got %q, %v; want %q", got, err, want)
-		}
-	}
-}
-
-func TestCandidates(t *testing.T) {
-	reached := report{Addr: netip.MustParseAddr("192.0.2.2")}
-	got := slices.Concat(
-		candidates("pc2", reached, nil), candidates("192.0.2.2", reached, nil),
-		candidates("pc3", report{}, nil), candidates("pc2", reached, []string{"fast"}))
-	if want := strings.Fields("192.0.2.2 pc2 192.0.2.2 pc3 fast"); !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
-	}
-}
-
-func TestTheSecondAddressIsTriedWhenTheFirstIsSilentOrFails(t *testing.T) {
-	for hosts, wantErr := range map[string]string{"works fails": "", "silent works": "", "fails works": "", "fails other": "fails"} {
-		synctest.Test(t, func(t *testing.T) {
-			ch, err := dialFirst(t.Context(), strings.Fields(hosts), func(ctx context.Context, host string) (*channel.Channel, error) {
-				switch host {
-				case "works":
-					return new(channel.Channel), nil
-				case "silent":
-					<-ctx.Done()
-				}
-				return nil, errors.New(host)
-			})
-			if (ch != nil) != (wantErr == "") || (err != nil && err.Error() != wantErr) {
-				t.Errorf("%s: got %v, %v", hosts, ch, err)
-			}
-		})
-	}
-}
-
-func TestNeededPorts(t *testing.T) {
-	for want, cfg := range map[string]verbena.Config{
-		"UDP and TCP 9":                      {NoRoCE: true},
-		"UDP and TCP 9 (for RoCE, UDP 4791)": {},
-		"UDP 9 (for RoCE, UDP 4791)":         {Wire: verbena.WireRoCE},
-		"UDP 9":                              {Wire: verbena.WireDirect},
-		"TCP 9":                              {Wire: verbena.WireIWARP},
-	} {
-		if got := neededPorts(cfg, 9); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
-
-// Later releases must still read what version 1 says over ssh.
+// Later releases must still read what version 1 asks.
 func TestVersion1(t *testing.T) {
-	sample, err := os.ReadFile("testdata/v1.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var warned string
-	s := session{host: "pc2", lines: scanLines(bytes.NewReader(sample), maxReport), warn: func(w string) { warned = w }}
+	sample, err := os.ReadFile("../session/testdata/v1.txt")
+	expect.OK(t, err)
 	var req request
-	if err := errors.Join(s.awaitBanner(), readJSON(s.lines, &req)); err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, json.Unmarshal(bytes.Split(sample, []byte("\n"))[1], &req))
 	want := request{
-		Paths: [][]byte{[]byte("a\xff")}, Send: true, Recursive: true, Measure: true, Key: channel.Key{0: 1, 15: 255},
-		NoEncrypt: true, Port: 9000, Provider: "soft", Wire: "direct", Timeout: 10 * time.Second,
+		Paths: [][]byte{[]byte("a\xff")}, Send: true, Recursive: true, Measure: true,
+		Request: session.Request{Key: channel.Key{0: 1, 15: 255}, NoEncrypt: true, Port: 9000, Provider: "soft", Wire: "direct", Timeout: 10 * time.Second},
 	}
-	if !reflect.DeepEqual(req, want) || req.channelOptions().Purpose != "cp 1" {
+	if !reflect.DeepEqual(req, want) || tool.Name != "cp" || tool.Version != 1 {
 		t.Errorf("got the request %+v", req)
 	}
-	if got, err := s.next(); err != nil || got.Port != 9000 || got.Addr.String() != "192.0.2.2" || warned != "pc2: slow" {
-		t.Errorf("got the report %+v and %v, after the warning %q", got, err, warned)
-	}
-	if err := s.watch(); err.Error() != "pc2: full" {
-		t.Errorf("got the error %v", err)
-	}
-}
-
-func FuzzFarEndsReports(f *testing.F) {
-	f.Add(`{"warning":"w"}` + "\n" + `{"port":7175,"addr":"::1"}` + "\n" + `{"error":"\u001b[2J"}`)
-	f.Fuzz(func(t *testing.T, text string) {
-		s := session{lines: scanLines(strings.NewReader(text), maxReport), warn: func(string) {}}
-		if err := s.watch(); errors.Is(err, io.EOF) || strings.Contains(err.Error(), "\x1b") {
-			t.Errorf("got %q", err)
-		}
-	})
 }

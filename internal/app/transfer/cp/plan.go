@@ -7,17 +7,17 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
-	"unicode"
 
 	"github.com/verbena-rdma/verbena/internal/app/termtext"
+	"github.com/verbena-rdma/verbena/internal/app/transfer/session"
 )
 
 // A Plan says what goes where.
 type Plan struct {
-	User, Host  string // the far end; User may be empty
-	Upload      bool   // whether the destination is there, or else the sources
-	Sources     []string
-	Destination string
+	session.Login      // the far end
+	Upload        bool // whether the destination is there, or else the sources
+	Sources       []string
+	Destination   string
 }
 
 // A location is a path, on this machine if host is empty.
@@ -37,7 +37,7 @@ func NewPlan(args []string) (Plan, error) {
 		places = append(places, place)
 	}
 	first, last := places[0], places[len(places)-1]
-	plan := Plan{User: first.user + last.user, Host: first.host + last.host, Upload: last.host != "", Destination: last.path}
+	plan := Plan{Login: session.Login{User: first.user + last.user, Host: first.host + last.host}, Upload: last.host != "", Destination: last.path}
 	for _, source := range places[:len(places)-1] {
 		switch {
 		case source.host != "" && plan.Upload:
@@ -73,7 +73,7 @@ func parseLocation(arg string, windows bool) (location, error) {
 	if host, path, ok := strings.Cut(arg, "]:"); ok && arg[0] == '[' {
 		place.host, place.path = host[1:], path
 	}
-	if place.host == "" || !isPlainWord(place.host) || !isPlainWord(place.user) {
+	if !(session.Login{User: place.user, Host: place.host}).IsPlain() {
 		return location{}, errors.New("that is no [USER@]HOST; write a local name that has a colon as ./NAME")
 	}
 	// The far end starts in the home folder.
@@ -84,19 +84,4 @@ func parseLocation(arg string, windows bool) (location, error) {
 		place.path = "."
 	}
 	return place, nil
-}
-
-// isPlainWord refuses what ssh would take for an option, or might hand to a shell
-// in a ProxyCommand.
-func isPlainWord(word string) bool {
-	return !strings.HasPrefix(word, "-") && !strings.ContainsFunc(word, func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(`-_.:%@+\`, r)
-	})
-}
-
-func (p Plan) login() string {
-	if p.User == "" {
-		return p.Host
-	}
-	return p.User + "@" + p.Host
 }

@@ -1,9 +1,6 @@
 package cp
 
 import (
-	"cmp"
-	"context"
-
 	"github.com/verbena-rdma/verbena/internal/app/transfer/channel"
 	"github.com/verbena-rdma/verbena/internal/app/transfer/tree"
 )
@@ -13,7 +10,8 @@ type work interface {
 	// placeProbe and checkProbe find a copy into itself. Each end checks the other's.
 	placeProbe() (probe *tree.Probe, remove func())
 	checkProbe(*tree.Probe) error
-	do(*channel.Channel, *tree.Tally) error
+	// do is told whether the other end knows tree's extensions.
+	do(ch *channel.Channel, extended bool, tally *tree.Tally) error
 }
 
 type sender struct{ tree.Sources }
@@ -23,7 +21,8 @@ func sending(sources tree.Sources) (work, error) { return sender{sources}, sourc
 func (sender) placeProbe() (*tree.Probe, func())    { return nil, func() {} }
 func (s sender) checkProbe(probe *tree.Probe) error { return s.CheckApart(probe) }
 
-func (s sender) do(ch *channel.Channel, tally *tree.Tally) error {
+func (s sender) do(ch *channel.Channel, extended bool, tally *tree.Tally) error {
+	s.Extended = extended
 	return tree.Send(ch, s.Sources, tally)
 }
 
@@ -34,20 +33,6 @@ func receiving(dest tree.Destination) (work, error) { return receiver{dest}, des
 func (r receiver) placeProbe() (*tree.Probe, func()) { return r.PlaceProbe() }
 func (receiver) checkProbe(*tree.Probe) error        { return nil }
 
-func (r receiver) do(ch *channel.Channel, tally *tree.Tally) error {
+func (r receiver) do(ch *channel.Channel, _ bool, tally *tree.Tally) error {
 	return tree.Receive(ch, r.Destination, tally)
 }
-
-// run does the work, and ends the channel.
-func run(ctx context.Context, ch *channel.Channel, w work, tally *tree.Tally) error {
-	defer ch.Close()
-	defer context.AfterFunc(ctx, func() { ch.Abort(context.Cause(ctx)) })()
-	err := w.do(ch, tally)
-	if err != nil {
-		ch.Abort(err)
-	}
-	return err
-}
-
-// causeOr returns why ctx ended, if it has, and otherwise err.
-func causeOr(ctx context.Context, err error) error { return cmp.Or(context.Cause(ctx), err) }

@@ -38,15 +38,15 @@ var errInterrupted = errors.New("interrupted")
 // only once the receiver has written everything. If it fails, a goroutine may be
 // left in src.Read.
 func Send(ctx context.Context, ch *channel.Channel, src io.Reader, moved func(int64)) error {
-	widen(src)
-	return run(ctx, ch, sender, func() error { return copyIn(ch, src, moved) }, ch.Finish)
+	Widen(src)
+	return run(ctx, ch, sender, func() error { return CopyIn(ch, src, moved) }, ch.Finish)
 }
 
 // Receive is the other end of [Send]. It syncs and closes dst once the stream is
 // whole, since a failed write may be reported only then. If it fails, a goroutine
 // may be left in dst.Write.
 func Receive(ctx context.Context, ch *channel.Channel, dst io.WriteCloser, moved func(int64)) error {
-	widen(dst)
+	Widen(dst)
 	return run(ctx, ch, receiver, func() error { return copyOut(dst, ch, moved) }, ch.Confirm)
 }
 
@@ -54,9 +54,9 @@ func run(ctx context.Context, ch *channel.Channel, r role, move, finish func() e
 	defer context.AfterFunc(ctx, func() { ch.Abort(errInterrupted) })()
 	err := agree(ch, r)
 	if err == nil {
-		err = unlessEnded(ch, move)
+		err = UnlessEnded(ch, move)
 	}
-	if err == nil && signalled(ctx) {
+	if err == nil && Signalled(ctx) {
 		err = errInterrupted
 	}
 	if err == nil {
@@ -93,9 +93,9 @@ func agree(ch *channel.Channel, ours role) error {
 	return nil
 }
 
-// unlessEnded returns as soon as ch ends. Standard input and output may block for
+// UnlessEnded returns as soon as ch ends. Standard input and output may block for
 // ever, and nothing portable interrupts them.
-func unlessEnded(ch *channel.Channel, move func() error) error {
+func UnlessEnded(ch *channel.Channel, move func() error) error {
 	result := make(chan error, 1)
 	go func() { result <- move() }()
 	select {
@@ -106,9 +106,9 @@ func unlessEnded(ch *channel.Channel, move func() error) error {
 	}
 }
 
-// copyIn holds nothing back, as more input may be long in coming. Records grow by
-// themselves when the link is the slower, because input then piles up.
-func copyIn(ch *channel.Channel, src io.Reader, moved func(int64)) error {
+// CopyIn sends src, and does not end the stream. It holds nothing back, as more input may be
+// long in coming. Records grow by themselves when the link is the slower, because input then piles up.
+func CopyIn(ch *channel.Channel, src io.Reader, moved func(int64)) error {
 	for {
 		buf, err := ch.Buffer()
 		if err != nil {

@@ -43,9 +43,9 @@ func recordSignals() {
 	}
 }
 
-// signalled reports whether an ending signal has been sent to this process, or is being
+// Signalled reports whether an ending signal has been sent to this process, or is being
 // sent to its group.
-func signalled(ctx context.Context) bool {
+func Signalled(ctx context.Context) bool {
 	// Linux signals a group's members one by one, holding tasklist_lock for reading, and
 	// the producer may be gone before our turn. setpgid takes that lock for writing
 	// before it finds that there is no such process (kernel/sys.c), so it waits for the rest.

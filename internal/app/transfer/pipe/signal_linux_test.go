@@ -24,14 +24,14 @@ func TestASignalIsKnownBeforeItReachesTheContext(t *testing.T) {
 	ctx, stop := NotifyContext(t.Context())
 	defer stop()
 	unreached := context.Background()
-	if signalled(unreached) {
+	if Signalled(unreached) {
 		t.Fatal("a signal was found before any was sent")
 	}
 	expect.OK(t, syscall.Kill(os.Getpid(), syscall.SIGTERM))
-	if !signalled(unreached) {
+	if !Signalled(unreached) {
 		t.Error("a signal on its way was missed")
 	}
-	if <-ctx.Done(); !signalled(unreached) {
+	if <-ctx.Done(); !Signalled(unreached) {
 		t.Error("a signal that has been handled was missed")
 	}
 }

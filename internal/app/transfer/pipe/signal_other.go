@@ -13,7 +13,8 @@ const signalDelay = 250 * time.Millisecond
 
 func recordSignals() {}
 
-func signalled(ctx context.Context) bool {
+// Signalled reports whether an ending signal has been sent to this process.
+func Signalled(ctx context.Context) bool {
 	select {
 	case <-ctx.Done():
 		return true

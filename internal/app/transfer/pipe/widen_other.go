@@ -2,4 +2,5 @@
 
 package pipe
 
-func widen(any) {}
+// Widen does nothing on this system.
+func Widen(any) {}

@@ -79,9 +79,8 @@ func asOnWindows(requested string) string {
 	return strings.ReplaceAll(requested[len(root):], `\`, "/")
 }
 
-// admit checks a name from the sender, and returns the one to use in the current folder.
-func (r *receiver) admit(name string, kind fs.FileMode) (string, error) {
-	atTop := len(r.folders) == 1
+// admit checks a name from the sender, and returns the one to use in its folder.
+func (r *receiver) admit(name string, kind fs.FileMode, atTop bool) (string, error) {
 	renamed := atTop && r.rename != ""
 	resumed := atTop && kind.IsDir() && r.resumes(name)
 	switch {

@@ -7,7 +7,8 @@
 // name is always one path element, in the folder that was entered last. It waits
 // for answers only at the start, to learn what the destination cannot hold, and in
 // folders that the receiver had already, to learn what is there. All else is one
-// stream, in which small files share records.
+// stream, in which small files share records. Where both ends have the extensions,
+// one survey asks about thousands of folders and files, so no folder waits by itself.
 //
 // The channel authenticates every byte and the end, so data is not hashed again.
 // Only what the receiver had already is, with BLAKE3, at both ends.

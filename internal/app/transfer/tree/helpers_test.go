@@ -64,8 +64,9 @@ func wantSame(t testing.TB, got, want map[string]string) {
 
 // A run is one copy over a real channel.
 type run struct {
-	from, to string
-	more     []string // further sources
+	from, to     string
+	more         []string // further sources
+	firstRelease bool
 	// midway, if set, is called once, when the sender has sent that many bytes.
 	after  int64
 	midway func(*channel.Channel)
@@ -73,6 +74,7 @@ type run struct {
 	sender, receiver Tally
 	sending          *channel.Channel
 	total, counted   int64
+	waits            int // the sender's
 }
 
 func (r *run) SetTotal(n int64) { r.total = n }
@@ -99,7 +101,7 @@ func (r *run) copy(t *testing.T) error {
 		if r.sending, sendErr = channel.Dial(t.Context(), cfg, ln.Addr().String(), channel.Options{}); sendErr == nil {
 			defer r.sending.Close()
 			r.sender.Progress = r
-			sendErr = Send(r.sending, Sources{Paths: Expand(paths), Recursive: true, Measure: true}, &r.sender)
+			sendErr = Send(&waitCounter{Stream: r.sending, waits: &r.waits}, Sources{Paths: Expand(paths), Recursive: true, Measure: true, Extended: !r.firstRelease}, &r.sender)
 		}
 	})
 	ch, err := ln.Accept(t.Context())

@@ -99,8 +99,17 @@ func (r *receiver) handle(m message) error {
 		if text := r.text(); r.err == nil {
 			r.tally.problem(text)
 		}
-	case msgEnter:
-		return r.withEntry(fs.ModeDir, r.enter)
+	case msgEnter, msgOpen:
+		answer := !r.current().isNew
+		if m == msgOpen {
+			answer = r.flag()
+		}
+		return r.withEntry(fs.ModeDir, func(d *folder, e entry) error { return r.enter(d, e, answer) })
+	case msgSurvey:
+		r.survey(r.current(), len(r.folders))
+		r.flush()
+	case msgLosses:
+		r.tally.NotKept = Losses(r.count(math.MaxUint8))
 	case msgLeave:
 		return r.leave()
 	case msgLink:
@@ -122,11 +131,11 @@ func (r *receiver) handle(m message) error {
 	return nil
 }
 
-// withEntry is the only way by which a name from the sender reaches the file system.
+// withEntry and survey are the only ways by which a name from the sender reaches the file system.
 func (r *receiver) withEntry(kind fs.FileMode, use func(*folder, entry) error) (err error) {
 	e := r.entry(kind.IsDir())
 	r.source = e.name
-	if e.name, err = r.admit(e.name, kind); err != nil {
+	if e.name, err = r.admit(e.name, kind, len(r.folders) == 1); err != nil {
 		return err
 	}
 	d := r.current()
@@ -139,7 +148,7 @@ func (r *receiver) withEntry(kind fs.FileMode, use func(*folder, entry) error) (
 	return d.at(e.name, explainFull(use(d, e)))
 }
 
-func (r *receiver) enter(parent *folder, e entry) error {
+func (r *receiver) enter(parent *folder, e entry, answer bool) error {
 	if len(r.folders) > maxDepth {
 		r.malformed("folders nest more than %d deep", maxDepth)
 		return nil
@@ -154,7 +163,7 @@ func (r *receiver) enter(parent *folder, e entry) error {
 	}
 	r.folders = append(r.folders, d)
 	r.tally.Folders++
-	if !parent.isNew {
+	if answer {
 		r.putNumber(int64(d.standing()))
 		r.flush()
 	}

@@ -13,14 +13,15 @@ import (
 type sender struct {
 	wire
 	digester
-	tally *Tally
-	total chan int64
+	tally    *Tally
+	total    chan int64
+	extended bool
 }
 
 // Send sends the sources, and returns once the receiver has stored them. One that
 // cannot be read is left out, and noted in the tally.
 func Send(stream Stream, sources Sources, tally *Tally) error {
-	s := &sender{wire: wire{stream: stream}, tally: tally, total: make(chan int64, 1)}
+	s := &sender{wire: wire{stream: stream}, tally: tally, total: make(chan int64, 1), extended: sources.Extended}
 	found, problems := sources.find()
 	if sources.Measure {
 		var measuring sync.WaitGroup
@@ -32,7 +33,7 @@ func Send(stream Stream, sources Sources, tally *Tally) error {
 	s.putMessage(msgBegin)
 	s.putNumber(int64(len(found) + len(problems)))
 	s.flush()
-	top := level{origin: anywhere{}, rules: rules(s.count(allRules)), sent: spellings{}, merges: len(found) > 1}
+	top := level{origin: anywhere{}, rules: rules(s.count(allRules)), sent: spellings{}, found: newFindings(), merges: len(found) > 1}
 	for _, problem := range problems {
 		s.leaveOut(problem)
 	}
@@ -52,6 +53,7 @@ type level struct {
 	isNew bool // at the receiver, so there is nothing to ask about
 	rules rules
 	sent  spellings
+	found *findings
 	// merges says that names come from several sources, and so may repeat.
 	merges bool
 }
@@ -108,6 +110,9 @@ func (s *sender) sendGroup(l level, group []source) {
 		if s.announceTotal(); s.err != nil {
 			return
 		}
+		if s.needsSurvey(l, src) {
+			s.survey(l, group[i:])
+		}
 		var problem error
 		switch {
 		case src.kind.IsRegular():
@@ -133,7 +138,7 @@ type answer struct {
 	size    int64 // that the question named
 }
 
-// ask learns in one round trip what the receiver has of a group's files.
+// ask learns in one round trip what the receiver has of a group's files, unless a survey has.
 func (s *sender) ask(l level, group []source) []answer {
 	answers := make([]answer, len(group))
 	var files []int
@@ -142,7 +147,9 @@ func (s *sender) ask(l level, group []source) []answer {
 		if l.isNew || !src.kind.IsRegular() {
 			continue
 		}
-		if info, err := l.Lstat(src.open); err == nil { // or else opening it will say why not
+		if known, ok := l.found.files[src.name]; ok {
+			answers[i] = known
+		} else if info, err := l.Lstat(src.open); err == nil { // or else opening it will say why not
 			files, entries = append(files, i), append(entries, entryOf(src.name, info))
 			answers[i].size = info.Size()
 		}
@@ -157,11 +164,17 @@ func (s *sender) ask(l level, group []source) []answer {
 	}
 	s.flush()
 	for _, i := range files {
-		if answers[i].holding = holding(s.count(int64(holdsSome))); answers[i].holding == holdsSmall {
-			answers[i].digest = s.digest()
-		}
+		answers[i] = s.readAnswer(answers[i].size)
 	}
 	return answers
+}
+
+func (s *sender) readAnswer(size int64) answer {
+	a := answer{holding: holding(s.count(int64(holdsSome))), size: size}
+	if a.holding == holdsSmall {
+		a.digest = s.digest()
+	}
+	return a
 }
 
 func (s *sender) sendLink(l level, src source) error {
@@ -199,32 +212,54 @@ func (s *sender) sendFolder(parent level, src source) error {
 		return err
 	}
 
-	l := level{origin: root, depth: parent.depth + 1, isNew: parent.isNew, rules: parent.rules, sent: spellings{}}
+	l := level{origin: root, depth: parent.depth + 1, sent: spellings{}, found: parent.found.folders[src.name]}
+	if delete(parent.found.folders, src.name); l.found == nil {
+		l.found = newFindings()
+	}
 	if src.name == contents {
 		l.sent, l.merges = parent.sent, parent.merges
 	}
 	e := entryOf(src.name, info)
 	e.mode = plainMode(list, e.mode)
-	s.putMessage(msgEnter)
-	s.putEntry(e)
-	defer s.putMessage(msgLeave)
-	if !parent.isNew {
-		s.flush()
-		folder := standing(s.count(int64(standsIgnoringCase)))
-		l.isNew, l.rules = folder == standsNew, l.rules.in(folder)
+	s.noteLosses(list, info)
+	folder := l.found.standing
+	if parent.isNew {
+		folder = standsNew
 	}
+	folder = s.enter(e, folder)
+	defer s.putMessage(msgLeave)
+	l.isNew, l.rules = folder == standsNew, parent.rules.in(folder)
 	s.tally.Folders++
 	for s.err == nil {
 		found, err := list.ReadDir(maxAsk)
-		group := make([]source, len(found))
-		for i, f := range found {
-			group[i] = source{f.Name(), f.Name(), f.Type()}
-		}
-		if s.sendGroup(l, group); errors.Is(err, io.EOF) {
+		if s.sendGroup(l, sourcesOf(found)); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// enter returns the folder's standing, and waits for that only if it is unknown.
+func (s *sender) enter(e entry, known standing) standing {
+	if s.extended {
+		s.putMessage(msgOpen)
+		s.putFlag(known == standsUnknown)
+	} else {
+		s.putMessage(msgEnter)
+	}
+	if s.putEntry(e); known != standsUnknown {
+		return known
+	}
+	s.flush()
+	return standing(s.count(int64(standsIgnoringCase)))
+}
+
+func sourcesOf(found []fs.DirEntry) []source {
+	sources := make([]source, len(found))
+	for i, f := range found {
+		sources[i] = source{f.Name(), f.Name(), f.Type()}
+	}
+	return sources
 }

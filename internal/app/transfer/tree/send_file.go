@@ -48,6 +48,7 @@ func (s *sender) sendFile(l level, src source, theirs answer) error {
 	} else if !info.Mode().IsRegular() {
 		return errChanged
 	}
+	s.noteLosses(file, info)
 	f, e := outgoing{file, info, info.Size()}, entryOf(src.name, info)
 	if e.mode = plainMode(file, e.mode); f.size > smallFile {
 		exposeMappedWrites(file)

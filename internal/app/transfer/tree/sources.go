@@ -81,6 +81,8 @@ type Sources struct {
 	Recursive bool
 	// Measure adds up their size meanwhile, for a progress bar at either end.
 	Measure bool
+	// Extended says that the receiver knows the extensions of wire.go.
+	Extended bool
 }
 
 // Check returns the first problem if there is nothing that could be sent.

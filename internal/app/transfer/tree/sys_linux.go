@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 
@@ -46,4 +47,12 @@ func exposeMappedWrites(f *os.File) {
 	} else {
 		_ = unix.Fdatasync(int(f.Fd()))
 	}
+}
+
+// hasAttributes counts an ACL, but not the label that SELinux gives every file.
+func hasAttributes(f *os.File) bool {
+	const label = "security.selinux\x00"
+	var names [len(label)]byte
+	n, err := unix.Flistxattr(int(f.Fd()), names[:])
+	return errors.Is(err, unix.ERANGE) || err == nil && n > 0 && string(names[:n]) != label
 }

@@ -22,3 +22,5 @@ func exposeMappedWrites(*os.File) {}
 
 func passesOnACL(*os.File) bool                 { return false }
 func (*folder) dropInheritedACL(*os.File) error { return nil }
+
+func hasAttributes(*os.File) bool { return false }

@@ -25,6 +25,7 @@ type Tally struct {
 	Moved                 int64 // bytes that were sent
 	Reused                int64 // bytes that the destination had already
 	Problems              int64 // sources that were left out
+	NotKept               Losses
 
 	firstProblem string
 }

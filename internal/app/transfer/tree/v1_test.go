@@ -49,3 +49,19 @@ func TestVersion1(t *testing.T) {
 		t.Errorf("reused %d bytes, and answered %x, want %x", tally.Reused, got, answers)
 	}
 }
+
+func TestExtensionsVersion1(t *testing.T) {
+	const noDetails = "\x00\x00\x00\x00" // mode, seconds, nanoseconds and size
+	sent := "\x01\x04" +                 // begin, with two sources
+		"\x10" + "\x04\x02a" + noDetails + "\x09\x02f" + noDetails + "\x05" + "\x04\x02b" + noDetails + "\x09\x02f" + noDetails + "\x05\x05" +
+		"\x11\x00\x02a\x80\x07\x00\x00\x00\x05" + "\x11\x02\x02b\x80\x07\x00\x00\x00\x05" + // only b wants an answer
+		"\x12\x0c" // the losses
+	dst, stream := t.TempDir(), &recording{in: *bytes.NewBufferString(sent)}
+	expect.OK(t, os.Mkdir(dst+"/a", 0o700))
+	var tally Tally
+	expect.OK(t, Receive(stream, Destination{Path: dst, Recursive: true}, &tally))
+	// After the rules and a's standing, which vary: it lacks f, b is new, and b is new again.
+	if got := stream.out.String()[2:]; got != "\x00\x02\x02" || fmt.Sprint(tally.NotKept.Names()) != "[hard links extended attributes]" {
+		t.Errorf("answered %x, and noted %v", got, tally.NotKept.Names())
+	}
+}

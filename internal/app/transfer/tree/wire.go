@@ -30,6 +30,11 @@ const (
 	msgData                       // offset in 8 bytes, length in 4, bytes; what is passed over is a hole
 	msgWhole                      // the file is complete
 	msgDrop                       // it will not be
+
+	// These are the extensions, which the first release does not know.
+	msgSurvey // msgFile and entry, or msgEnter, entry and the same again, up to a msgLeave → a holding or standing for each
+	msgOpen   // as msgEnter, but first a flag that says whether to answer
+	msgLosses // all the losses so far
 )
 
 // A standing is what the receiver found in a folder's place. One that was there may be
@@ -40,6 +45,7 @@ const (
 	standsMindingCase standing = iota
 	standsNew                  // and so treats case as its parent does
 	standsIgnoringCase
+	standsUnknown // only in a survey, which as for a new folder has no answers about what is in it
 )
 
 // A holding is what the receiver has of a file.

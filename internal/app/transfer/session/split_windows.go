@@ -1,4 +1,4 @@
-package cp
+package session
 
 import "golang.org/x/sys/windows"
 

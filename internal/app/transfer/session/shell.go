@@ -1,17 +1,20 @@
-package cp
+package session
 
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// defaultShell turns off, as scp does, what a user's configuration may ask for
-// logins and that would break or burden a copy.
-var defaultShell = []string{
-	"ssh", "-x", "-a", "-T", "-oClearAllForwardings=yes", "-oPermitLocalCommand=no", "-oRemoteCommand=none",
+// ShellCommand returns the command that takes [USER@]HOST and a command line.
+func (o Options) ShellCommand(tool Tool) []string {
+	if len(o.Shell) == 0 {
+		return slices.Concat(tool.SSH, o.ShellFlags)
+	}
+	return slices.Concat(o.Shell, o.ShellFlags)
 }
 
 // windowsProgram is a path with a drive or a backslash, and with nothing that
@@ -19,7 +22,7 @@ var defaultShell = []string{
 var windowsProgram = regexp.MustCompile(`^([A-Za-z]:|[\pL\pN ._/-]*\\)[\pL\pN ._/\\-]*[\pL\pN]$`)
 
 // farCommand is all that the far shell sees. Paths and the key go through standard input.
-func farCommand(program string) (string, error) {
+func farCommand(program, tool string) (string, error) {
 	if inHome, ok := strings.CutPrefix(program, "~/"); ok {
 		program = "./" + inHome
 	}
@@ -32,5 +35,5 @@ func farCommand(program string) (string, error) {
 			quoted = `"` + program + `"`
 		}
 	}
-	return quoted + " cp --" + FarEndFlag, nil
+	return quoted + " " + tool + " --" + FarEndFlag, nil
 }

@@ -1,6 +1,6 @@
 //go:build !windows
 
-package cp
+package session
 
 import "mvdan.cc/sh/v3/shell"
 

@@ -1,4 +1,4 @@
-package cp
+package session
 
 import (
 	"context"
@@ -17,7 +17,7 @@ const headStart = time.Second
 
 // candidates are the far end's names for the data, the best first. The address
 // that it reports is wrong behind NAT, and the user's name for it may be ssh's alias.
-func candidates(host string, listening report, via []string) []string {
+func candidates(host string, listening Offer, via []string) []string {
 	switch addr := listening.Addr.Unmap(); {
 	case len(via) > 0:
 		return via
@@ -28,7 +28,13 @@ func candidates(host string, listening report, via []string) []string {
 	}
 }
 
-func dial(ctx context.Context, host string, listening report, opts Options, protection channel.Options) (*channel.Channel, error) {
+// An unreachableError is a failure to reach the data port, where ssh works. It names the fix.
+type unreachableError struct{ error }
+
+func dial(ctx context.Context, host string, listening Offer, opts Options, protection channel.Options) (*channel.Channel, error) {
+	if listening.NoPort != "" {
+		return nil, unreachableError{&farError{host, listening.NoPort}}
+	}
 	// The far end is known to listen, so silence is judged sooner than usual: after 4 s of the default 10.
 	// A short timeout is left whole, as the dial may spend part of it on a TCP port that is blocked.
 	patience := max(opts.Config.PeerTimeout*2/5, min(opts.Config.PeerTimeout, time.Second))
@@ -37,18 +43,19 @@ func dial(ctx context.Context, host string, listening report, opts Options, prot
 	hosts := candidates(host, listening, opts.Via)
 	ch, err := dialHosts(ctx, hosts, listening.Port, opts, protection)
 	what := fmt.Sprintf("is blocked (%v)", err)
-	switch _, lookup := errors.AsType[*net.DNSError](err); {
-	case err == nil, lookup:
+	_, lookup := errors.AsType[*net.DNSError](err)
+	switch _, aborted := errors.AsType[*channel.AbortError](err); {
+	case err == nil, aborted, errors.Is(err, verbena.ErrInvalid), lookup && len(opts.Via) > 0:
 		return ch, err
 	case errors.Is(err, context.DeadlineExceeded):
 		what = fmt.Sprintf("gave no answer in %v", patience)
 	case errors.Is(err, verbena.ErrRefused):
 		what = "refused the connection"
 	case !errors.Is(err, verbena.ErrTimeout):
-		return nil, fmt.Errorf("data port %d: %w", listening.Port, err)
+		what = fmt.Sprintf("cannot be used (%v)", err)
 	}
-	return nil, fmt.Errorf("ssh works, but data port %d of %s %s; let %s through its firewall, "+
-		"or name an open port with --port or another address with --via", listening.Port, hosts[0], what, neededPorts(opts.Config, listening.Port))
+	return nil, unreachableError{fmt.Errorf("ssh works, but data port %d of %s %s; let %s through its firewall, "+
+		"or name an open port with --port or another address with --via", listening.Port, hosts[0], what, neededPorts(opts.Config, listening.Port))}
 }
 
 func dialHosts(ctx context.Context, hosts []string, port uint16, opts Options, protection channel.Options) (*channel.Channel, error) {
