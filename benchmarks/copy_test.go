@@ -23,7 +23,7 @@ type copyLoad struct {
 
 var (
 	oneLargeFile = copyLoad{"4G", 4 << 30, "head -c 64M /dev/urandom >seed; for i in $(seq 64); do cat seed; done >data; rm seed"}
-	halfAsLarge  = copyLoad{"2G", 2 << 30, strings.Replace(oneLargeFile.make, "seq 64", "seq 32", 1)}
+	oneGiB       = copyLoad{"1G", 1 << 30, strings.Replace(oneLargeFile.make, "seq 64", "seq 16", 1)}
 	// 100 folders of 500 files of 4 KiB.
 	manySmallFiles = copyLoad{
 		"50000-files", 50_000 * 4096,
@@ -62,7 +62,7 @@ func rshRows() (rows []row) {
 		{"stream", `eval "%s" far "'cat >$DIR/data'" <data`, 2},
 	} {
 		through := func(name, shell string) measurement {
-			return halfAsLarge.by(copier{name: c.name + " over " + name, script: fmt.Sprintf(c.script, shell)}, veth)
+			return oneGiB.by(copier{name: c.name + " over " + name, script: fmt.Sprintf(c.script, shell)}, veth)
 		}
 		ofSSH := goal{"ssh", through("ssh", ssh), report.AtLeast(c.target)}
 		rows = append(rows, ofSSH.row("rsh-"+c.name+veth.suffix, defaultWire, through("verbena rsh", ours+" --wire iwarp")))

@@ -106,15 +106,15 @@ func UnlessEnded(ch *channel.Channel, move func() error) error {
 	}
 }
 
-// CopyIn sends src, and does not end the stream. It holds nothing back, as more input may be
-// long in coming. Records grow by themselves when the link is the slower, because input then piles up.
+// CopyIn sends src, and does not end the stream. It sends what it has whenever the input
+// pauses, as more may be long in coming.
 func CopyIn(ch *channel.Channel, src io.Reader, moved func(int64)) error {
 	for {
 		buf, err := ch.Buffer()
 		if err != nil {
 			return err
 		}
-		n, readErr := src.Read(buf)
+		n, readErr := Gather(src, buf)
 		if err := ch.Commit(n); err != nil {
 			return err
 		}

@@ -99,7 +99,7 @@ func (s *sender) relay(kind frameKind, from *os.File) {
 		pipe.Widen(from)
 	}
 	for buf := make([]byte, channel.RecordSize-frameHeaderSize); ; {
-		n, _ := from.Read(buf)
+		n, _ := pipe.Gather(from, buf)
 		if s.send(kind, buf[:n]); n == 0 {
 			return
 		}

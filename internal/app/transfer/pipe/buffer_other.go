@@ -4,3 +4,5 @@ package pipe
 
 // Widen does nothing on this system.
 func Widen(any) {}
+
+func hasMoreSoon(any) bool { return false }
