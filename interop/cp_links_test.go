@@ -17,10 +17,10 @@ func newRailPair(t *testing.T, firstMbps, secondMbps int) (cpPair, []*testlab.Ra
 	return newCpPair(t, near, far), rails
 }
 
-// cutAfter makes a link lose everything in a direction once that many MiB have crossed it, until the test ends.
-func (p cpPair) cutAfter(t *testing.T, rail *testlab.Rail, mib int) {
+// cutMidway makes a link lose everything in a direction once 2 MiB have crossed it, until the test ends.
+func (p cpPair) cutMidway(t *testing.T, rail *testlab.Rail) {
 	for _, m := range []*testlab.Machine{p.near, p.far} {
-		p.sh(t, m, fmt.Sprintf("nft 'table netdev after_%s { chain in { type filter hook ingress device %[1]s priority 0; quota over %d mbytes drop; }; }'", rail.NIC, mib))
+		p.sh(t, m, fmt.Sprintf("nft 'table netdev after_%s { chain in { type filter hook ingress device %[1]s priority 0; quota over 2 mbytes drop; }; }'", rail.NIC))
 		t.Cleanup(func() { p.sh(t, m, "nft delete table netdev after_"+rail.NIC) })
 	}
 }
@@ -60,7 +60,7 @@ func TestCpOverSeveralLinks(t *testing.T) {
 		paths []string
 	}{{"ssh's link is cut", up}, {"the other is cut", down}} {
 		t.Run(c.name, func(t *testing.T) {
-			p.cutAfter(t, rails[i], 2)
+			p.cutMidway(t, rails[i])
 			r := p.near.Run(t, p.cp("--via", first, "--via", second, c.paths[0], c.paths[1]))
 			if t.Log(r); r.ExitCode != 0 {
 				t.Fatal("the copy failed")
@@ -76,8 +76,8 @@ func TestCpOverSeveralLinks(t *testing.T) {
 		p.sh(t, p.near, "cmp verbena dst; rm dst")
 	})
 	t.Run("both are cut", func(t *testing.T) {
-		p.cutAfter(t, rails[0], 2)
-		p.cutAfter(t, rails[1], 2)
+		p.cutMidway(t, rails[0])
+		p.cutMidway(t, rails[1])
 		cpWantFailure(t, p.near.Run(t, p.cp("--via", "all", "--timeout", "1", up[0], up[1])), "the copy was cut short", "again to resume")
 	})
 }

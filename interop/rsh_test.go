@@ -155,9 +155,16 @@ print("held"); time.sleep(600)`)).WaitLine(t, "held")
 	cpWantFailure(t, p.near.Run(t, p.cp("-P", "23", here, there)), "port 23: Connection refused")
 }
 
+func TestRshSideBySide(t *testing.T) {
+	p, _ := newRshPair(t)
+	p.far.Start(t, testlab.Cmd("python3", "-u", "-c", `import socket, time
+held = socket.create_server(("", 7175)); print("held"); time.sleep(600)`)).WaitLine(t, "held")
+	p.sh(t, p.near, `seq 6 | xargs -P 6 -n 1 ./rsh far echo 2>said | sort >got; seq 6 | diff - got; diff /dev/null said`)
+}
+
 func TestRshOverSeveralLinks(t *testing.T) {
 	p, rails := newRailPair(t, 400, 400)
-	p.cutAfter(t, rails[0], 2) // ssh's own
+	p.cutMidway(t, rails[0]) // ssh's own
 	p.sh(t, p.near, fmt.Sprintf(`head -c 16M /dev/urandom >src
 		status=0; %s rsh -e 'ssh -F %s' --via all far 'cat; echo done >&2; exit 3' <src >back 2>said || status=$?
 		test $status = 3; cmp src back; grep -q 'is down' said; grep -qx done said`, p.verbena, p.sshConfig))

@@ -31,13 +31,14 @@ func newCpCommand() *cobra.Command {
 		Short: "Copy files to or from another machine",
 		Long: `Copy files to or from another machine, which is written [USER@]HOST:PATH as for
 scp. Your ssh starts Verbena there, and the data then goes by RDMA, encrypted.
+If no data port can be reached, it warns and goes through ssh.
 
 Times, symbolic links, empty folders and holes are kept. So are modes, except
 where they would let more people in. A file gets its name only when it is whole
 and on the disk. To resume a copy, run it again.`,
 		Example: `  verbena cp disk.img pc2:
   verbena cp -r ann@pc2:/data/photos .
-  verbena cp -r --via 10.0.0.2 -e 'ssh -p 2222' models pc2:/srv
+  verbena cp -r --via 10.0.0.2 -P 2222 models pc2:/srv
   verbena cp --via all disk.img pc2:`,
 	}
 	var opts cp.Options

@@ -17,8 +17,8 @@ func newKeygenCommand() *cobra.Command {
 		Use:   "keygen FILE",
 		Short: "Make a key, to use RDMA on a network that you do not trust",
 		Long: `Write a new random key to FILE, which only you can read. Copy it to each machine,
-and give it to serve, ping, bench, mesh and doctor peer with --key-file. Whoever
-has the key can use a server that has it, so copy it in a way that keeps it secret.`,
+and give it to serve, ping, bench, pipe, mesh and doctor peer with --key-file.
+Whoever has it can use a server that has it, so copy it in a way that keeps it secret.`,
 		Example: `  verbena keygen lab.key
   scp -p lab.key pc2:
   verbena serve --key-file lab.key        # on pc2

@@ -122,7 +122,7 @@ func CopyIn(ch *channel.Channel, src io.Reader, moved func(int64)) error {
 			return err
 		}
 		moved(int64(n))
-		if readErr == io.EOF {
+		if readErr == io.EOF { //nolint:errorlint // a wrapped one is not a clean end
 			return nil
 		} else if readErr != nil {
 			return readErr

@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/verbena-rdma/verbena"
@@ -100,7 +101,6 @@ func (f *FarEnd) tell(line any) error {
 func (f *FarEnd) Listen() (offer Offer, err error) {
 	r := f.request
 	cfg := verbena.Config{Provider: r.Provider, Wire: r.Wire, PeerTimeout: r.Timeout}
-	cfg.Warn = func(message string) { _ = f.tell(report{Warning: message}) }
 	if r.OrIWARP {
 		cfg.Provider, cfg.Wire, cfg.NoRoCE = verbena.ProviderSoft, verbena.WireAuto, true
 	}
@@ -112,9 +112,22 @@ func (f *FarEnd) Listen() (offer Offer, err error) {
 		first, last = int(r.Port), int(r.Port)
 	}
 	for port := first; port <= last; port++ {
-		if f.ln, err = listen(cfg, fmt.Sprint(":", port), r.channelOptions(f.tool)); err == nil {
+		// Another far end may have only the TCP port, or not yet have let go of it. The library then
+		// warns and goes on, but the next port is better. TestRshSideBySide fails if that is reworded.
+		var tcpTaken atomic.Bool
+		cfg.Warn = func(message string) {
+			if port < last && strings.HasPrefix(message, "iWARP devices cannot reach") {
+				tcpTaken.Store(true)
+			} else {
+				_ = f.tell(report{Warning: message})
+			}
+		}
+		switch f.ln, err = listen(cfg, fmt.Sprint(":", port), r.channelOptions(f.tool)); {
+		case err == nil && tcpTaken.Load():
+			f.stopListening()
+		case err == nil:
 			return Offer{Port: f.ln.Addr().Port(), Addr: sshAddr(), Revision: revision}, nil
-		} else if r.Port != 0 || !errors.Is(err, verbena.ErrAddrInUse) {
+		case r.Port != 0 || !errors.Is(err, verbena.ErrAddrInUse):
 			return offer, err
 		}
 	}
