@@ -27,6 +27,9 @@ func TestCpOnVerbsWithTheDefaultLockedMemory(t *testing.T) {
 		wantText(t, output, "provider verbs, device rxe0")
 	}
 	p.sh(t, near, "cmp /tmp/src /tmp/back; rm /tmp/back")
+	// The same limit holds for several links, and for rsh.
+	p.sh(t, near, fmt.Sprintf(`%[1]s rsh -v -e 'ssh -F %[2]s' --timeout 60 --remote-verbena %[1]s --via all far cat </tmp/src 2>/tmp/said | cmp - /tmp/src
+		grep 'provider verbs' /tmp/said; rm /tmp/said`, usual, p.sshConfig))
 	cpWantFailure(t, near.Run(t, cp(limited(1), "/tmp/src", "far:/tmp/dst")), "far: ", "locked")
 	p.sh(t, near, "rm /tmp/src")
 	p.sh(t, far, "rm /tmp/dst")
