@@ -171,6 +171,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/bulk/**", "!$test"]
           allow:
+            - github.com/verbena-rdma/verbena/internal/bulkport$
             - github.com/verbena-rdma/verbena/internal/fifo$
             - github.com/verbena-rdma/verbena/internal/hostport$
             - github.com/verbena-rdma/verbena/internal/progress$

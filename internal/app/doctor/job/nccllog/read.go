@@ -3,9 +3,11 @@ package nccllog
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 )
 
 const (
@@ -15,12 +17,10 @@ const (
 	overlap = 4 << 10
 )
 
-var fullRecord = regexp.MustCompile(`(?m)^[^#\n]*\w:\d+:\d+ \[-?\d+\] (\S+:\d+ (\(.*?\) )?)?NCCL (INFO|WARN) `)
-
 // HasRecord reports whether text has a whole line of NCCL's, outside any # comment.
 func HasRecord(text []byte) bool {
 	for line := range bytes.Lines(text) {
-		if at, _ := findMarker(line); at >= 0 && fullRecord.Match(line[max(0, at-overlap):at+len(infoMarker)]) {
+		if at, _ := findMarker(line); at >= 0 && parseHead(line[:at]).host != nil && !contains(line[max(0, at-overlap):at], "#") {
 			return true
 		}
 	}
@@ -31,6 +31,7 @@ func HasRecord(text []byte) bool {
 func (l *Log) Read(name string, r io.Reader) (isLog bool, err error) {
 	if l.files == nil {
 		l.hostNamed, l.overflow, l.networks = map[string]*host{}, map[processID]*process{}, map[string]*network{}
+		l.lists = map[string][]device{}
 	}
 	l.files = append(l.files, name)
 	l.at = position{file: int32(len(l.files)), line: 1}
@@ -101,9 +102,7 @@ func (l *Log) readLine(line []byte, mayBeCut bool) {
 			r.text = line[:parseHead(line[:at]).start]
 		}
 		r.trim(inJSON, mayBeCut && at < 0)
-		if !r.inSentence() {
-			l.noteSign()
-		}
+		l.noteSign()
 		if warning {
 			l.readWarning(&r)
 		} else {
@@ -115,17 +114,10 @@ func (l *Log) readLine(line []byte, mayBeCut bool) {
 func contains(text []byte, part string) bool { return bytes.Contains(text, []byte(part)) }
 
 func containsAny(text []byte, parts ...string) bool {
-	for _, part := range parts {
-		if contains(text, part) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(parts, func(part string) bool { return contains(text, part) })
 }
 
-func starts(text []byte, prefix string) bool {
-	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
-}
+func starts(text []byte, prefix string) bool { return bytes.HasPrefix(text, []byte(prefix)) }
 
 // after returns what follows the first of a part, or nil.
 func after(text []byte, part string) []byte {
@@ -133,9 +125,60 @@ func after(text []byte, part string) []byte {
 	return rest
 }
 
-// readForeign reads what libibverbs, PyTorch and nccl-tests say, and NCCL's bare version line.
+var (
+	// failureLine has the wordings of PyTorch, XLA, Horovod, CuPy and NCCL's tests and examples, and ncclGetErrorString's, which any program may print.
+	failureLine = regexp.MustCompile(`NCCL ([Ee]rror( in| \d+)?:|timeout in:|operation .* failed|communicator was aborted)|Test NCCL failure|` +
+		`[Nn]ccl(\w*Error|Invalid\w+|\w+ failed): |unhandled (system|cuda) error|remote process exited or|with NCCL_DEBUG=\w+ for details\)|thread terminated with exception|` +
+		`\[E[\d:. ]+ProcessGroupNCCL|DistBackendError: |NCCL (error|failure) \S+:\d+ '`)
+	timeouts = []string{"Watchdog caught collective operation timeout", "watchdog got stuck"}
+	// exits report a death.
+	exits = []string{
+		"ChildFailedError", "failed (exitcode: ", "]: Traceback (most", "ProcessExitedException", "DistNetworkError: ", "DistStoreError: ", // PyTorch
+		"exited on signal", "exited with non-zero status", "has exited due to process", "Primary job  terminated", "MPI_ABORT was invoked", // Open MPI
+		"lost communication with a remote daemon", "Process received signal", "BAD TERMINATION OF", // and MPICH
+		" CANCELLED AT ", "oom-kill event", "oom_kill event", // Slurm
+		"Terminating process because", "Exiting to ensure a consistent", // JAX
+		"exits with return code", " died, exit code", "Test CUDA failure", ": Test failure ", // DeepSpeed, vLLM and nccl-tests
+		"terminate called", "Fatal Python error: ", "] Caught signal 11", "] Caught signal 7", "(core dumped)", // libstdc++, Python, UCX and the shell
+	}
+	// hints may be of an error that the program caught, or of a helper's death.
+	hints = []string{"Traceback (most recent call last)", "CUDA error: ", "CUDA out of memory", "ActorDiedError", "Segmentation fault", " Killed   "}
+)
+
+// A phrase of at least 10 bytes has 8 that start on a multiple of 3, wherever it stands in a line.
+const window, stride = 8, 3
+
+func hashWindow(text []byte) uint64 {
+	return binary.LittleEndian.Uint64(text) * 0x9e3779b97f4a7c15 >> 48
+}
+
+// phraseStarts has the first windows of all that readForeign looks for in a line without NCCL's name.
+var phraseStarts = func() (set [1 << 16]bool) {
+	for _, phrase := range slices.Concat(exits, hints, []string{"libibverbs: ", "Last error:", "libfabric:", "srun: error: ", "Out of bounds"}) {
+		for i := range stride {
+			set[hashWindow([]byte(phrase[i:]))] = true
+		}
+	}
+	return set
+}()
+
+// mayHavePhrase rules out most of a program's output in one pass, where a search for each phrase takes forty.
+func mayHavePhrase(line []byte) bool {
+	for ; len(line) >= window; line = line[stride:] {
+		if phraseStarts[hashWindow(line)] {
+			return true
+		}
+	}
+	return false
+}
+
+// readForeign reads what libibverbs, programs and launchers say, and NCCL's bare version line.
 func (l *Log) readForeign(line []byte, mayBeCut bool) {
 	follows := l.lastErrorAt == position{l.at.file, l.at.line - 1}
+	mentions := containsAny(line, "NCCL", "nccl")
+	if !follows && !mentions && !mayHavePhrase(line) {
+		return
+	}
 	if complaint := after(line, "libibverbs: "); complaint != nil {
 		r := record{text: complaint}
 		r.trim(false, false)
@@ -148,30 +191,34 @@ func (l *Log) readForeign(line []byte, mayBeCut bool) {
 	} else if follows {
 		quoted = line
 	}
-	if containsAny(line, "NCCL", "nccl") {
-		l.readMention(line)
+	whole := &record{text: bytes.TrimSpace(line)}
+	switch {
+	case mentions && containsAny(line, timeouts...):
+		l.noteSign()
+		l.noteProblem(watchdog, whole, nil)
+	case mentions && failureLine.Match(line):
+		l.noteSign()
+		l.readVersion(line)
+		l.died = true
+		l.noteProblem(programError, whole, nil)
+		if entry, _, found := bytes.Cut(after(line, "(may be unrelated) '"), []byte("'.")); found { // XLA's quotation
+			quoted = entry
+		}
+	case containsAny(line, exits...), contains(line, "Out of bounds values") && contains(line, "FAILED"),
+		contains(line, "srun: error: ") && containsAny(line, ": task", "fail", "Unable to"): // its notices are errors too
+		l.noteProblem(rankDied, whole, nil)
+	case contains(line, "libfabric:") && contains(line, "<warn>") && contains(line, ":cq:"): // on a transfer
+		l.noteProblem(otherWarning, &record{text: bytes.TrimSpace(after(line, "<warn>"))}, nil)
+	case containsAny(line, hints...):
+		l.noteProblem(exception, whole, nil)
+	case mentions && (l.readVersion(line) && versionLine.Match(line) || torchLine.Match(line) || contains(line, testsBanner)):
+		l.noteSign()
 	}
 	if l.died && len(quoted) > 0 {
 		r := record{text: quoted, quoted: true}
 		r.trim(false, mayBeCut)
 		l.readWarning(&r)
 	}
-}
-
-func (l *Log) readMention(line []byte) {
-	switch {
-	case contains(line, "NCCL version ") && l.readVersion(line) && versionLine.Match(line) && !contains(line, "NCCL error"):
-	case contains(line, "Watchdog caught collective operation timeout"):
-		l.noteProblem(watchdog, &record{text: bytes.TrimSpace(line)}, nil)
-	case containsAny(line, "NCCL error in:", "NCCL error: ", "Test NCCL failure", "ncclSystemError: ", "ncclInternalError: ", "ncclRemoteError: ",
-		"ncclUnhandledCudaError: ", "ncclInvalidUsage: "):
-		l.died = true
-		l.noteProblem(programError, &record{text: bytes.TrimSpace(line)}, nil)
-	case contains(line, "ProcessGroupNCCL.cpp:") && torchLine.Match(line), contains(line, testsBanner):
-	default:
-		return
-	}
-	l.noteSign()
 }
 
 func (l *Log) readVersion(text []byte) bool {
@@ -187,11 +234,11 @@ func (l *Log) readVersion(text []byte) bool {
 func (l *Log) readLibrary(complaint []byte) {
 	switch {
 	case containsAny(complaint, "does not support the kernel ABI", "no userspace device-specific driver", "couldn't open config directory"):
-		l.library[wrongProvider].note(l.at, complaint)
+		l.wrongProvider.note(l.at, complaint)
 	// Images often lack the providers of hardware that no cluster has, and that is harmless.
 	case contains(complaint, "couldn't load driver") && containsAny(complaint, "mlx5", "bnxt_re", "libefa", "ionic", "erdma"):
-		l.library[unloadedProvider].note(l.at, complaint)
+		l.unloadedProvider.note(l.at, complaint)
 	case contains(complaint, "RLIMIT_MEMLOCK is"):
-		l.library[lowMemlock].note(l.at, complaint)
+		l.lowMemlock.note(l.at, complaint)
 	}
 }

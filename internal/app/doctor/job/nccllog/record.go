@@ -42,16 +42,6 @@ func (r *record) trim(inJSON, mayBeCut bool) {
 	r.text = bytes.TrimSpace(text)
 }
 
-// inSentence is true after a word or a quote, as in a text about logs. Then only a known message counts.
-func (r *record) inSentence() bool {
-	head := bytes.TrimSuffix(r.head, []byte(" "))
-	if len(head) == 0 {
-		return false
-	}
-	last := head[len(head)-1]
-	return 'a' <= last && last <= 'z' || last == '`' || last == '\''
-}
-
 type head struct {
 	start    int
 	host     []byte
@@ -93,11 +83,6 @@ func parseHead(text []byte) head {
 	return h
 }
 
-func (r *record) origin() (host []byte, pid int32) {
-	h := parseHead(r.head)
-	return h.host, h.pid
-}
-
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 // isHostByte leaves out the dot, at which NCCL cuts a host's name.
@@ -117,9 +102,5 @@ func number(text []byte) (n int32, whole bool) {
 
 // word returns the name that text starts with.
 func word(text []byte) []byte {
-	i := 0
-	for i < len(text) && isHostByte(text[i]) {
-		i++
-	}
-	return text[:i]
+	return text[:len(text)-len(bytes.TrimLeftFunc(text, func(r rune) bool { return r <= 'z' && isHostByte(byte(r)) }))]
 }

@@ -91,16 +91,14 @@ func hostNames(hosts []*host) string {
 func (h *host) span() ncclenv.Span {
 	const mostGPUs = 16
 	ranks, size, nodes := 0, 0, 0
-	connects, fabric := false, false
 	for _, p := range h.processes {
 		ranks += len(p.ranks)
 		size, nodes = max(size, int(p.size)), max(nodes, int(p.nodes))
-		connects, fabric = connects || p.proof == connected, fabric || p.has(nvlinkFabric)
 	}
 	switch {
-	case nodes == 1 || fabric && !connects:
+	case nodes == 1 || h.has(nvlinkFabric) && h.used == 0:
 		return oneNode
-	case nodes > 1 || connects:
+	case nodes > 1 || h.used != 0:
 		return manyNodes
 	case size > 0 && size <= ranks:
 		return oneNode
@@ -111,14 +109,11 @@ func (h *host) span() ncclenv.Span {
 }
 
 func (v *verdict) gather() {
-	anyDirect := slices.ContainsFunc(v.hosts, func(h *host) bool {
-		return slices.ContainsFunc(h.processes, func(p *process) bool { return p.has(direct) })
-	})
+	anyDirect := slices.ContainsFunc(v.hosts, func(h *host) bool { return h.has(direct) })
 	groups := make(map[way]*group)
 	v.span = oneNode
 	for _, h := range v.hosts {
-		span := h.span()
-		connects := slices.ContainsFunc(h.processes, func(p *process) bool { return p.proof == connected })
+		span, connects := h.span(), h.used != 0
 		if v.namedHosts > 1 && (span == maybeMany || connects) {
 			span = manyNodes
 		}
@@ -218,18 +213,18 @@ func (v *verdict) describe() {
 		return
 	}
 	if len(v.groups) == 0 && (!v.failed() || v.has(code.PeerLost)) {
-		v.report(position{}, finding.Unknown, code.LogTooQuiet, v.hosts, "Cannot tell which transport was used: the log has none of the lines that say.", logMore)
+		v.report(position{}, finding.Warn, code.LogTooQuiet, v.hosts, "Cannot tell which transport was used: the log has none of the lines that say.", logMore)
 	}
 	for _, g := range v.groups {
-		severity := finding.Info
+		severity, fix := finding.Info, ""
 		if g.kind == unknownKind && g.span != oneNode {
-			severity = finding.Unknown
+			severity, fix = finding.Warn, "See the plugin's manual. If it is the one that you want, add --ignore transport."
 		}
-		v.found.AddAt(v.place(g.at), severity, code.Transport, g.ranks()+" on "+hostNames(g.hosts), v.describeWay(g))
+		v.found.AddAt(v.place(g.at), severity, code.Transport, g.ranks()+" on "+hostNames(g.hosts), v.describeWay(g), fix)
 	}
 	connects := slices.ContainsFunc(v.groups, func(g *group) bool { return g.gdr != gdrNotShown && g.gdr != gdrBarred })
 	if i := slices.IndexFunc(v.groups, func(g *group) bool { return g.kind == rdma && g.span != oneNode }); i >= 0 && !connects && !v.failed() {
-		v.report(v.groups[i].at, finding.Unknown, code.LogTooQuiet, v.groups[i].hosts,
+		v.report(v.groups[i].at, finding.Warn, code.LogTooQuiet, v.groups[i].hosts,
 			"RDMA was chosen, but the log shows no connection over it. So it cannot tell whether that worked, or whether GPUDirect RDMA was on.", logMore)
 	}
 }
@@ -251,7 +246,7 @@ func (v *verdict) describeWay(g *group) string {
 	case rdma:
 		text += ": RDMA"
 		var names []string
-		for _, d := range h.listed() {
+		for _, d := range h.devices {
 			names = append(names, fmt.Sprintf("%s:%d/%s", d.name, d.port, d.link))
 		}
 		if len(names) > 0 && len(g.hosts) > 1 {
