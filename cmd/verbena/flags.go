@@ -82,10 +82,10 @@ func addConnFlagsWithWires(cmd *cobra.Command, wireUsage string, wires ...verben
 	return f
 }
 
-// addPartitionFlags is for a command whose two ends may connect their ports by hand.
+// addPartitionFlags is for a command whose two ends may connect their ports out of band.
 func (f *connFlags) addPartitionFlags(cmd *cobra.Command) *connFlags {
-	cmd.Flags().Var(&f.pkey, "pkey", "connect InfiniBand ports by hand, in this partition (default: the first that they share)")
-	cmd.Flags().Uint16Var(&f.level, "sl", 0, "connect InfiniBand ports by hand, on service level `N`, 0 to 15")
+	cmd.Flags().Var(&f.pkey, "pkey", "connect InfiniBand ports out of band, in this partition (default: the first that they share)")
+	cmd.Flags().Uint16Var(&f.level, "sl", 0, "connect InfiniBand ports out of band, on service level `N`, 0 to 15")
 	return f
 }
 

@@ -120,7 +120,7 @@ typedef struct verbena_options {
 	 */
 	const char *key_file; /* as "verbena keygen" writes */
 	const uint8_t *key;   /* VERBENA_KEY_SIZE random bytes, which are copied; never a password */
-	/* Either of these makes a dialer connect InfiniBand ports by hand. */
+	/* Either of these makes a dialer connect InfiniBand ports out of band. */
 	uint32_t partition_key; /* the first that the two ports share */
 	uint32_t service_level; /* 0 to 15: the other end's */
 } verbena_options;

@@ -30,9 +30,9 @@ func gidAddr(raw [16]byte) netip.Addr { return netip.AddrFrom16(raw).Unmap() }
 func (p *port) gids() ([]gid, error) {
 	switch {
 	case p.iwarp:
-		return nil, p.lacks("way to connect by hand, being iWARP; dial the peer's address on its network")
+		return nil, p.lacks("way to connect out of band, being iWARP; dial the peer's address on its network")
 	case verbs.queryGIDTable == nil:
-		return nil, fmt.Errorf("%w: connecting by hand needs rdma-core 32 or later", provider.ErrUnsupported)
+		return nil, fmt.Errorf("%w: connecting out of band needs rdma-core 32 or later", provider.ErrUnsupported)
 	}
 	entries := make([]abi.GIDEntry, maxGIDs)
 	n := verbs.queryGIDTable(p.context, &entries[0], maxGIDs, 0, unsafe.Sizeof(entries[0]))

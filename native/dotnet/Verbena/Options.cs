@@ -30,9 +30,9 @@ public sealed record ConnectionOptions
     public int Mtu { get; init; }
     /// <summary>DSCP times four.</summary>
     public byte TrafficClass { get; init; }
-    /// <summary>Makes a dialer connect InfiniBand ports by hand, in this partition. By default, the first that they share.</summary>
+    /// <summary>Makes a dialer connect InfiniBand ports out of band, in this partition. By default, the first that they share.</summary>
     public ushort PartitionKey { get; init; }
-    /// <summary>Makes a dialer connect InfiniBand ports by hand, on this service level: 0 to 15. By default, the other end's.</summary>
+    /// <summary>Makes a dialer connect InfiniBand ports out of band, on this service level: 0 to 15. By default, the other end's.</summary>
     public byte ServiceLevel { get; init; }
 
     /// <summary>The caller frees the result.</summary>

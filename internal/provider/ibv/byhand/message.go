@@ -50,7 +50,7 @@ const (
 var (
 	ErrMalformed = fmt.Errorf("%w: what answers on that TCP port is not Verbena's listener; check the port",
 		provider.ErrProtocol)
-	ErrVersion = fmt.Errorf("%w: the peer connects by hand in a version other than 1 to %d; upgrade this Verbena",
+	ErrVersion = fmt.Errorf("%w: the peer connects out of band in a version other than 1 to %d; upgrade this Verbena",
 		provider.ErrUnsupported, Version)
 )
 
