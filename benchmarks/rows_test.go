@@ -35,6 +35,7 @@ func allRows() []row {
 		railRows(),
 		guestRows(), siwRows(), diskRows(),
 		pythonRows(),
+		rshRows(),
 	)
 }
 
