@@ -37,7 +37,7 @@ var (
 	veth     = place{network: cable, suffix: "-veth", congestion: "cubic"}
 	switched = place{network: fastSwitch, congestion: "cubic"}
 	// Only iperf3 uses TCP there, and it replaces Reno with the algorithm that it is given.
-	lossyLink     = place{network: lossySwitch, congestion: "reno"}
+	lossyLink     = place{network: lossySwitch, suffix: "-lossy", congestion: "reno"}
 	guests        = place{network: rxeGuests}
 	guestsWithSIW = place{network: siwGuests}
 )
