@@ -1,6 +1,8 @@
 package dma
 
 import (
+	"bytes"
+	"fmt"
 	"os"
 	"runtime/debug"
 	"testing"
@@ -86,12 +88,36 @@ func TestPlaceWritesNothingPastAFault(t *testing.T) {
 }
 
 func TestUsableSeesAHole(t *testing.T) {
-	memory, page := mapPages(t, 3, unix.PROT_READ)
-	if !Usable(memory, false) || Usable(memory, true) || !expect.Racing() && endsUsable(memory[:2*page], true) {
-		t.Error("a read-only page was misjudged")
+	for name, usable := range map[string]func([]byte, bool) bool{
+		"this kernel": Usable,
+		"before Linux 6.11": func(p []byte, write bool) bool {
+			return usableIn(listed(bytes.NewReader(expect.Value(os.ReadFile("/proc/self/maps"))(t))), p, write)
+		},
+	} {
+		memory, page := mapPages(t, 3, unix.PROT_READ)
+		if !usable(memory, false) || usable(memory, true) || !expect.Racing() && endsUsable(memory[:2*page], true) {
+			t.Errorf("%s: a read-only page was misjudged", name)
+		}
+		expect.OK(t, unix.MunmapPtr(unsafe.Pointer(&memory[page]), uintptr(page)))
+		if usable(memory, false) || usable(memory[page:], false) || !usable(memory[2*page:], true) || !usable(memory[:page], true) {
+			t.Errorf("%s: an unmapped page was misjudged", name)
+		}
 	}
-	expect.OK(t, unix.MunmapPtr(unsafe.Pointer(&memory[page]), uintptr(page)))
-	if Usable(memory, false) || !Usable(memory[2*page:], true) {
-		t.Error("an unmapped page was misjudged")
+}
+
+// Without this, a wrong request would only make Usable slow.
+func TestQueryFindsAMapping(t *testing.T) {
+	var major, minor int
+	expect.Value(fmt.Sscanf(string(expect.Value(os.ReadFile("/proc/sys/kernel/osrelease"))(t)), "%d.%d", &major, &minor))(t)
+	if major < 6 || major == 6 && minor < 11 {
+		t.Skip("PROCMAP_QUERY needs Linux 6.11")
+	}
+	maps := expect.Value(os.Open("/proc/self/maps"))(t)
+	defer maps.Close()
+	memory, page := mapPages(t, 3, unix.PROT_READ)
+	start := uintptr(unsafe.Pointer(&memory[page]))
+	want := mapping{span{start, start + uintptr(page)}, false}
+	if got, ok := query(maps, start+1); !ok || got != want {
+		t.Errorf("query = %+v, %v; want %+v", got, ok, want)
 	}
 }
