@@ -132,10 +132,13 @@ static void sleep_until_frame(void)
 	expect_frame(rings.acceptor, 1, cancel);
 }
 
-/* The best of three batches, since queues and threads may grow once. */
+/*
+ * An allocation in a step shows in every batch. Threads, stacks and queues grow too, but only until
+ * each has met its worst case, which on a busy machine can take several batches.
+ */
 static void want_no_growth(void (*step)(void), int steps)
 {
-	for (int batch = 0; batch < 3; batch++) {
+	for (int batch = 0; batch < 30; batch++) {
 		long before = anonymous_kib();
 		for (int i = 0; i < steps; i++)
 			step();
