@@ -87,7 +87,7 @@ func newBulkGPURegion(h, engine handle, access C.uint32_t, out *handle, makeBuff
 		return 0, err
 	}
 	err = newBulkRegion(engine, access, out, func(r *bulkRegion, e *bulkEngine, rights verbena.Access) (err error) {
-		if rights&verbena.ReadOnly == 0 { // as Engine.Register does
+		if rights&(verbena.ReadOnly|verbena.RemoteRead) == 0 { // as Engine.Register does, or an iWARP card would let a reader write
 			rights |= verbena.ReadTarget
 		}
 		if r.buffer, err = makeBuffer(d, e.Domain(), rights); err != nil {
