@@ -8,7 +8,6 @@ import "C"
 import (
 	"context"
 	"fmt"
-	"net/netip"
 
 	"github.com/verbena-rdma/verbena"
 	"github.com/verbena-rdma/verbena/bulk"
@@ -112,10 +111,8 @@ func readRoutes(first *C.verbena_bulk_route, count C.size_t) ([]bulk.Route, erro
 			return nil, invalid("route %d needs an address, and zero in reserved", i)
 		}
 		routes[i] = bulk.Route{Address: C.GoString(r.address), Device: C.GoString(r.device)}
-		if local := C.GoString(r.local_addr); local != "" {
-			if routes[i].LocalAddr, err = netip.ParseAddr(local); err != nil {
-				return nil, invalid("the local_addr of route %d is %q; give an IP address with no port", i, local)
-			}
+		if routes[i].LocalAddr, err = readLocalAddr(r.local_addr); err != nil {
+			return nil, fmt.Errorf("route %d: %w", i, err)
 		}
 	}
 	return routes, err

@@ -171,8 +171,8 @@ func goBulkCancel(h handle) C.int {
 	return status(err)
 }
 
-//export goBulkProgress
-func goBulkProgress(h handle, arrived, total *C.uint64_t) C.int {
+//export goBulkGetProgress
+func goBulkGetProgress(h handle, arrived, total *C.uint64_t) C.int {
 	t, err := lookup[*bulkTransfer](h)
 	if err == nil {
 		done, all := t.Progress()

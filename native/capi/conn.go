@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"net/netip"
 	"time"
 	"unsafe"
 
@@ -51,7 +52,11 @@ func readOptions(theirs *C.verbena_options) (cfg verbena.Config, err error) {
 			return cfg, fmt.Errorf("key_file: %w", err)
 		}
 	}
+	if cfg.LocalAddr, err = readLocalAddr(o.local_addr); err != nil {
+		return cfg, err
+	}
 	return verbena.Config{
+		LocalAddr:    cfg.LocalAddr,
 		Key:          cfg.Key,
 		Provider:     verbena.Provider(C.GoString(o.provider)),
 		Device:       C.GoString(o.device),
@@ -65,6 +70,15 @@ func readOptions(theirs *C.verbena_options) (cfg verbena.Config, err error) {
 		ListenTCP:    o.flags&C.VERBENA_LISTEN_TCP != 0,
 		NoRoCE:       o.flags&C.VERBENA_NO_ROCE != 0,
 	}, nil
+}
+
+func readLocalAddr(theirs *C.char) (netip.Addr, error) {
+	text := C.GoString(theirs)
+	addr, err := netip.ParseAddr(text)
+	if err != nil && text != "" {
+		return addr, invalid("the local address is %q; give an IP address with no port", text)
+	}
+	return addr, nil
 }
 
 func features(about verbena.Info) (all C.uint64_t) {

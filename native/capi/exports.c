@@ -347,11 +347,11 @@ int verbena_bulk_cancel(verbena_bulk_transfer transfer)
 	CALL(NO_CHECKS, goBulkCancel(transfer));
 }
 
-int verbena_bulk_progress(verbena_bulk_transfer transfer, uint64_t *arrived, uint64_t *total)
+int verbena_bulk_get_progress(verbena_bulk_transfer transfer, uint64_t *arrived, uint64_t *total)
 {
 	CLEAR(arrived);
 	CLEAR(total);
-	CALL(IN(arrived) ?: IN(total), goBulkProgress(transfer, arrived, total));
+	CALL(IN(arrived) ?: IN(total), goBulkGetProgress(transfer, arrived, total));
 }
 
 int verbena_bulk_queue_new(verbena_bulk_queue *queue, int *fd)

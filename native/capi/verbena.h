@@ -122,12 +122,13 @@ typedef struct verbena_options {
 	 */
 	const char *key_file; /* as "verbena keygen" writes */
 	const uint8_t *key;   /* VERBENA_KEY_SIZE random bytes, which are copied; never a password */
-	/* Either of these makes a dialer connect InfiniBand ports by hand. */
+	/* Either of these makes a dialer connect InfiniBand ports by way of TCP, without IPoIB. */
 	uint32_t partition_key; /* the first that the two ports share */
 	uint32_t service_level; /* 0 to 15: the other end's */
+	const char *local_addr; /* the IP address that a dial leaves from, which chooses the NIC */
 } verbena_options;
 #define VERBENA_KEY_SIZE 32
-#define VERBENA_OPTIONS_INIT { sizeof(verbena_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 }
+#define VERBENA_OPTIONS_INIT { sizeof(verbena_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 }
 
 /* Listens at [HOST][:PORT]. The default port is 7174, and 0 picks a free one. */
 int verbena_listen(const char *address, const verbena_options *options, verbena_listener *listener);
@@ -481,7 +482,7 @@ int verbena_bulk_wait(verbena_bulk_transfer transfer, int64_t timeout_us, verben
 /* Makes a transfer end within 0.3 s, with VERBENA_ERR_ABORTED unless it is done first. It does not wait. */
 int verbena_bulk_cancel(verbena_bulk_transfer transfer);
 /* Gives the bytes that are known to have arrived, and those in all. */
-int verbena_bulk_progress(verbena_bulk_transfer transfer, uint64_t *arrived, uint64_t *total);
+int verbena_bulk_get_progress(verbena_bulk_transfer transfer, uint64_t *arrived, uint64_t *total);
 
 /*
  * A queue collects the ids of transfers that are done, from any engines. For an event loop, *fd is

@@ -101,7 +101,7 @@ void check_bulk(void)
 	WANT(id == 42 && !is_readable(fd, 0) && is_filled(e.local_data, SIZE, 7));
 	FAILS(TIMEOUT, "", verbena_bulk_queue_next(queue, MOMENT, 0, &id));
 	OK(verbena_bulk_wait(transfer, 0, 0));
-	OK(verbena_bulk_progress(transfer, &arrived, &total));
+	OK(verbena_bulk_get_progress(transfer, &arrived, &total));
 	WANT(arrived == SIZE && total == SIZE);
 
 	verbena_bulk_link link;

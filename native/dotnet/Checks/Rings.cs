@@ -13,8 +13,9 @@ static partial class Checks
         string address = listener.LocalEndPoint.ToString();
         Throws<ArgumentException>(() => Connection.Dial(address, new ConnectionOptions { Key = [] }));
         Fails(ErrorCode.Auth, "different keys", () => Connection.Dial(address, new ConnectionOptions { Key = new byte[32] }));
-        using var connection = Connection.Dial(address, new ConnectionOptions { Key = key });
-        Want(connection.Info.Encrypted);
+        var from = System.Net.IPAddress.Parse("127.0.0.2");
+        using var connection = Connection.Dial(address, new ConnectionOptions { Key = key, LocalAddress = from });
+        Want(connection.Info.Encrypted && from.Equals(connection.Info.LocalEndPoint?.Address));
     }
 
     public static void Misuse()

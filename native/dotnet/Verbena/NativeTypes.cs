@@ -17,6 +17,7 @@ internal static unsafe partial class Native
         public ulong Flags;
         public nint KeyFile, Key;
         public uint PartitionKey, ServiceLevel;
+        public nint LocalAddr;
 
         public readonly void Free()
         {
@@ -25,6 +26,7 @@ internal static unsafe partial class Native
             Marshal.FreeCoTaskMem(Wire);
             Marshal.FreeCoTaskMem(KeyFile);
             Marshal.FreeCoTaskMem(Key);
+            Marshal.FreeCoTaskMem(LocalAddr);
         }
     }
 

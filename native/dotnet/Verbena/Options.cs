@@ -1,3 +1,4 @@
+using System.Net;
 using System.Runtime.InteropServices;
 
 namespace Verbena;
@@ -12,6 +13,8 @@ public sealed record ConnectionOptions
     public string? Provider { get; init; }
     /// <summary>The RDMA device, as "mlx5_0" or "mlx5_0:2". By default the address decides.</summary>
     public string? Device { get; init; }
+    /// <summary>The address that a dial leaves from, which chooses the NIC. A listener must not have one.</summary>
+    public IPAddress? LocalAddress { get; init; }
     /// <summary>The soft provider's protocol: "auto", "iwarp", "roce" or "direct".</summary>
     public string? Wire { get; init; }
     /// <summary>A file from "verbena keygen". It encrypts the connections, and admits only peers with the same key.</summary>
@@ -30,9 +33,9 @@ public sealed record ConnectionOptions
     public int Mtu { get; init; }
     /// <summary>DSCP times four.</summary>
     public byte TrafficClass { get; init; }
-    /// <summary>Makes a dialer connect InfiniBand ports by hand, in this partition. By default, the first that they share.</summary>
+    /// <summary>Makes a dialer connect InfiniBand ports by way of TCP, in this partition. By default, the first that they share.</summary>
     public ushort PartitionKey { get; init; }
-    /// <summary>Makes a dialer connect InfiniBand ports by hand, on this service level: 0 to 15. By default, the other end's.</summary>
+    /// <summary>Makes a dialer connect InfiniBand ports by way of TCP, on this service level: 0 to 15. By default, the other end's.</summary>
     public byte ServiceLevel { get; init; }
 
     /// <summary>The caller frees the result.</summary>
@@ -64,6 +67,7 @@ public sealed record ConnectionOptions
         native.Provider = Marshal.StringToCoTaskMemUTF8(provider);
         native.Device = Marshal.StringToCoTaskMemUTF8(device);
         native.Wire = Marshal.StringToCoTaskMemUTF8(wire);
+        native.LocalAddr = Marshal.StringToCoTaskMemUTF8(options.LocalAddress?.ToString());
         return native;
     }
 }

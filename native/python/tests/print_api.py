@@ -1,6 +1,5 @@
 """Prints the lines of api/python.txt."""
 
-import dataclasses
 import enum
 import inspect
 
@@ -27,7 +26,6 @@ for name in verbena.__all__:
         if issubclass(base, Exception) or base.__name__ in verbena.__all__:
             print(f"{name} is {base.__name__}")
     members = value.__members__ if issubclass(value, enum.Enum) else vars(value)
-    fields = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-    for member in [*members, *fields]:
+    for member in dict.fromkeys([*members, *inspect.get_annotations(value)]):
         if not member.startswith("_") or member == "__init__" and name in ("Engine", "Route"):
             describe(f"{name}.{member}", members.get(member))

@@ -91,6 +91,7 @@ WRONG = {
     "short data": (offer(array(b"<f4", [2], 8), bytes(4)), REFUSED, "data is missing"),
     "short remote": (offer(array(b"|u1", [8], 8, flags=1) + remote(4), total=8), REFUSED, "differ in size"),
     "stale remote": (offer(array(b"|u1", [8], 8, flags=1) + remote(8), total=8), REFUSED, "restarted"),
+    "gradient of bytes": (offer(b"m\0\4" + struct.pack(">Q", 1), b"x"), REFUSED, "no gradient"),
     "version": (offer(b"N", version=2), REFUSED, "version 2"),
     "cut short": (offer(b"N")[:20], REFUSED, "too short"),
 }

@@ -173,3 +173,39 @@ def test_the_deepest_object(peers):
     for _ in range(64):
         x = [x]
     assert_same(move(peers, x), x)
+
+
+@pytest.mark.parametrize("left", [0, 36])
+def test_a_tensor_without_its_storage(peers, left):
+    tensor = torch.ones(10)
+    tensor.untyped_storage().resize_(left)
+    for call in peers[0].start_send, peers[0].start_recv, peers[0].register:
+        with pytest.raises(TypeError, match="storage has been freed"):
+            call(tensor)
+
+
+def test_a_buffer_of_objects(peers):
+    view = memoryview(np.array([None] * 4))
+    for call, buffer in (peers[0].send, view), (peers[0].send, view[::2]), (peers[0].start_recv, view), (peers[0].register, view):
+        with pytest.raises(TypeError, match="pointers to Python objects"):
+            call(buffer)
+    assert move(peers, memoryview(np.zeros(1, [("One", "u1")]))) == b"\0"
+
+
+def test_destinations_with_odd_strides(peers):
+    sender, receiver = peers
+    sender.send(b"abc")
+    with pytest.raises(verbena.InvalidError, match="share memory"):
+        receiver.recv(torch.zeros(1, dtype=torch.uint8).expand(3))
+    with pytest.raises(verbena.InvalidError, match="plain bytes"):
+        receiver.recv(np.zeros((4, 4), np.uint8, order="F"))
+    assert receiver.recv() == b"abc"
+
+
+@pytest.mark.parametrize("size", [3, 100_000])
+def test_autograd_notices_that_recv_changed_a_tensor(peers, size):
+    weights = torch.ones(size, requires_grad=True)
+    loss = (weights * weights).sum()
+    move(peers, torch.zeros(size), weights)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

@@ -134,3 +134,19 @@ def test_a_killed_peer():
         sent.result(PATIENCE)
     with pytest.raises(ConnectionError):
         move((peer, peer), b"")
+
+
+def test_a_forked_child_does_not_wait_for_its_parents_future():
+    program = """
+        import os, signal
+        accepted = verbena.listen("127.0.0.1:0").start_accept()
+        if os.fork() == 0:
+            signal.alarm(20)
+            try:
+                accepted.result()
+            except verbena.ForkedError as error:
+                print(error)
+            os._exit(0)
+        os.wait()
+    """
+    assert "spawn" in run(program)

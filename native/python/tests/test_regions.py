@@ -119,3 +119,19 @@ def test_key(connect, tmp_path):
         verbena.connect(listener.address, key=secrets.token_bytes(32))
     with pytest.raises(verbena.Error, match="key_file.*missing"):
         verbena.Engine(key_file=tmp_path / "missing")
+
+
+def test_options_reach_the_library():
+    with verbena.listen(LOOPBACK) as listener:
+        with verbena.connect(listener.address, local_address="127.0.0.2") as peer:
+            assert peer.links()[0].local_address.startswith("127.0.0.2:")
+        for option, value, words in (
+            ("local_address", "eth0", "IP address"),
+            ("mtu", 1500, "MTU 1500"),
+            ("mtu", 1 << 32, "out of range"),
+            ("traffic_class", 256, "0 to 255"),
+            ("partition_key", 0x8000, "no partition"),
+            ("service_level", 16, "0 to 15"),
+        ):
+            with pytest.raises(verbena.InvalidError, match=words):
+                verbena.connect(listener.address, **{option: value})

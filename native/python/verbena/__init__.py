@@ -27,12 +27,13 @@ from ._errors import (
     TooLargeError,
 )
 from ._future import Future
-from ._native import MAX_NOTICE
+from ._native import KEY_SIZE, MAX_NOTICE
 from ._peer import Link, Peer
 from ._region import Access, Region, Remote, Slice
 from ._transfer import Transfer
 
 __all__ = [
+    "KEY_SIZE",
     "MAX_NOTICE",
     "AbortedError",
     "Access",

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import operator
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -57,6 +58,10 @@ class Library(ABC):
 
     @abstractmethod
     def assign(self, to: Any, source: Any) -> None: ...
+
+    @abstractmethod
+    def mark_changed(self, array: Any) -> None:
+        """Tells the library that the array's memory is being overwritten."""
 
     def dense_order(self, array: Any) -> tuple[int, ...] | None:
         """Returns the order of axes in which the array is contiguous, as a transposed one is, or None."""
@@ -118,6 +123,9 @@ class _NumPy(Library):
     def assign(self, to: Any, source: Any) -> None:
         to[...] = source
 
+    def mark_changed(self, array: Any) -> None:
+        pass
+
 
 class _Torch(Library):
     name = "torch"
@@ -129,6 +137,8 @@ class _Torch(Library):
         if array.layout != torch.strided or array.is_quantized or array.is_nested:
             raise TypeError("a sparse, quantized or nested tensor cannot be moved; use its dense parts")
         _gpu.index_of(array)
+        if array.numel() and not _is_stored(array):
+            raise TypeError("the tensor's storage has been freed or shrunk, as FSDP does; gather the tensor first")
         return array.detach()
 
     def resolved(self, array: Any) -> Any:
@@ -168,6 +178,20 @@ class _Torch(Library):
     def assign(self, to: Any, source: Any) -> None:
         with self.module.inference_mode():  # or a tensor that was made in that mode could not be changed
             to.copy_(source)
+
+    def mark_changed(self, array: Any) -> None:
+        # Any change in place raises the version, so backward refuses to use the new values as the old.
+        nothing = array.as_strided((0,), (1,))
+        self.assign(nothing, self.empty_like(nothing))
+
+
+def _is_stored(tensor: Any) -> bool:
+    """Reports whether a tensor's storage holds its last element."""
+    steps = tensor.stride()
+    last = tensor.storage_offset() + sum(map(operator.mul, tensor.shape, steps)) - sum(steps)
+    # PyTorch 1 lacks untyped_storage, and PyTorch 2 warns of storage.
+    storage = tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
+    return bool(tensor.data_ptr() and last * tensor.element_size() < storage.nbytes())
 
 
 NUMPY, TORCH = _NumPy(), _Torch()

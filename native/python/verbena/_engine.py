@@ -36,6 +36,11 @@ class Options(TypedDict, total=False):
     provider: str
     device: str
     wire: str
+    local_address: str
+    mtu: int
+    traffic_class: int
+    partition_key: int
+    service_level: int
 
 
 class Engine:
@@ -52,6 +57,11 @@ class Engine:
         provider: str = "auto",
         device: str = "",
         wire: str = "auto",
+        local_address: str = "",
+        mtu: int = 0,
+        traffic_class: int = 0,
+        partition_key: int = 0,
+        service_level: int = 0,
     ) -> None:
         """docs/python.md describes the keywords."""
         if key is not None and (not isinstance(key, bytes) or len(key) != _native.KEY_SIZE):
@@ -64,6 +74,10 @@ class Engine:
             max_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
         elif not max_bytes >= 0:
             raise InvalidError(f"max_bytes is {max_bytes}; give a number of bytes")
+        numbers = {"mtu": mtu, "traffic_class": traffic_class, "partition_key": partition_key, "service_level": service_level}
+        for name, number in numbers.items():
+            if not 0 <= number < 1 << 32:  # ctypes would cut it short, and the library checks the rest
+                raise InvalidError(f"{name} is {number}, which is out of range")
         connection = _native.Options(
             struct_size=ctypes.sizeof(_native.Options),
             provider=text(provider),
@@ -72,6 +86,8 @@ class Engine:
             peer_timeout_us=round(peer_timeout * 1e6),
             key_file=None if key_file is None else text(os.fspath(key_file)),
             key=key,
+            local_addr=text(local_address),
+            **numbers,
         )
         options = _native.BulkOptions(ctypes.sizeof(_native.BulkOptions), ctypes.pointer(connection), conns_per_link)
         # At exit its peers are told, and it lets go of memory before Python frees that.
@@ -126,11 +142,14 @@ class Engine:
 class Listener:
     """Accepts peers. Its address is HOST:PORT."""
 
+    address: str
+    engine: Engine
+
     def __init__(self, engine: Engine, address: str) -> None:
         self._handle = Handle()
         self.engine = engine
         call("bulk_listen", engine._handle, text(address), self._handle.out)
-        self.address: str = self._handle.info().local_addr.decode()
+        self.address = self._handle.info().local_addr.decode()
         self._worker = Worker()
         self._returned: deque[Peer] = deque()  # accepted just as their caller gave up
 

@@ -1,12 +1,14 @@
 """The result of work that goes on in the background."""
 
 import contextlib
+import os
 import threading
 import traceback
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, Generic, Self, TypeVar
 
 from ._errors import AbortedError
+from ._native import forked
 
 T = TypeVar("T")
 
@@ -22,6 +24,7 @@ class Future(Coroutine[Any, Any, T], Generic[T]):
         # Plain locks only: a KeyboardInterrupt can leave a threading.Condition locked for good.
         self._lock = threading.Lock()
         self._done = False
+        self._process = os.getpid()
         self._value: T
         self._error: BaseException | None = None
         self._callbacks: list[Callable[[Any], object]] = []
@@ -47,6 +50,8 @@ class Future(Coroutine[Any, Any, T], Generic[T]):
 
     def add_done_callback(self, callback: Callable[[Self], object]) -> None:
         """Calls back when it is done: at once, or else on one of Verbena's threads, which it must not block."""
+        if self._process != os.getpid():  # no thread here would finish it
+            raise forked()
         with self._lock:
             if not self._done:
                 self._callbacks.append(callback)

@@ -1,4 +1,4 @@
-"""A tree as bytes. docs/python.md has the format. What decode reads is a peer's, and is not trusted."""
+"""A tree as bytes. ../PROTOCOL.md has the format. What decode reads is a peer's, and is not trusted."""
 
 import math
 import struct
@@ -162,6 +162,8 @@ class _Reader:
         item = Item(Kind(kind), size, packed, on_gpu=bool(flags & _ON_GPU), requires_grad=bool(flags & _REQUIRES_GRAD))
         if item.kind.library:
             self._array(item)
+        if item.requires_grad and not any(getattr(item.dtype, a, False) for a in ("is_floating_point", "is_complex")):
+            raise _malformed("an item that can have no gradient requires one")
         if flags & _IS_REMOTE:
             try:
                 item.source = Remote.from_bytes(self._take(Remote.SIZE))
@@ -186,8 +188,6 @@ class _Reader:
         # An axis of length 0 hides the others from the size.
         if item.elements * element_size != item.size or math.prod(n or 1 for n in (*item.shape, element_size)) >> 63:
             raise _malformed("an array's shape does not give its size")
-        if item.requires_grad and not any(getattr(item.dtype, a, False) for a in ("is_floating_point", "is_complex")):
-            raise _malformed("an array that can have no gradient requires one")
 
     def _dtype(self, kind: Kind, description: bytes) -> tuple[Any, int]:
         if (kind, description) not in self._dtypes:

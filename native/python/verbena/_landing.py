@@ -30,6 +30,9 @@ def inspect(into: Any, path: _Path = ()) -> set[int]:
         raise type(error)(f"cannot receive into{where(path)}: {error}") from None
     if span.read_only:
         raise InvalidError(f"into{where(path)} is a read-only {type(into).__name__}; give writable memory")
+    steps = library.strides(into) if library and span.size else ()
+    if 0 in steps and any(n > 1 and not step for n, step in zip(into.shape, steps, strict=True)):
+        raise InvalidError(f"into{where(path)} is expanded, so its elements share memory; give a copy of it")
     return set() if span.gpu is None else {span.gpu}
 
 
@@ -101,9 +104,11 @@ class Landing:
         library = library_of(target)
         if library is None:
             return _span.of_buffer(target)
+        array = library.plain(target)
+        library.mark_changed(array)
         if item.dtype is None:
-            return library.span(library.plain(target))
-        view = library.permute(library.plain(target), item.order)
+            return library.span(array)
+        view = library.permute(array, item.order)
         if library.is_contiguous(view) and library.resolved(view) is view:
             return library.span(view)
         dense = library.empty_like(view)
@@ -158,7 +163,7 @@ def _fit(item: Item, into: Any, is_whole: bool, misfit: Callable[[str], Exceptio
         raise misfit(f"is too small: it has {size} bytes, and the peer sent {item.size}")
     if item.dtype is None and size == item.size:
         return into
-    if library is TORCH or not is_whole:
+    if library is TORCH or not is_whole or library and not library.is_contiguous(into):
         raise misfit(f"has {size} plain bytes, and the peer sent {item}")
     front = memoryview(into).cast("B")[: item.size]
     if (sent := item.kind.library) is None:

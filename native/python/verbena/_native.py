@@ -51,6 +51,9 @@ class Options(ctypes.Structure):
         ("flags", c_uint64),
         ("key_file", c_char_p),
         ("key", c_char_p),
+        ("partition_key", c_uint32),
+        ("service_level", c_uint32),
+        ("local_addr", c_char_p),
     )
 
 
@@ -122,7 +125,7 @@ _PARAMETERS = {
     "bulk_start_read": (*_TRANSFER, _HANDLE, c_uint64, _POINTER),
     "bulk_wait": (_HANDLE, *_WAIT),
     "bulk_cancel": (_HANDLE,),
-    "bulk_progress": (_HANDLE, _POINTER, _POINTER),
+    "bulk_get_progress": (_HANDLE, _POINTER, _POINTER),
     "bulk_queue_new": (_POINTER, _POINTER),
     "bulk_queue_next": (_HANDLE, *_WAIT, _POINTER),
 }
@@ -142,12 +145,16 @@ def call(name: str, *arguments: object) -> None:
     library = _library()
     code = getattr(library, "verbena_" + name)(*arguments)
     if code == _ERR_FORKED:
-        raise errors.ForkedError(
-            "this process was forked after its parent began to use verbena; start it with "
-            'multiprocessing.get_context("spawn"), or fork before the first listen or connect'
-        )
+        raise forked()
     if code:
         raise _EXCEPTIONS.get(code, errors.Error)(library.verbena_last_error().decode(errors="replace"))
+
+
+def forked() -> errors.ForkedError:
+    return errors.ForkedError(
+        "this process was forked after its parent began to use verbena; start it with "
+        'multiprocessing.get_context("spawn"), or fork before the first listen or connect'
+    )
 
 
 def text(value: str) -> bytes:

@@ -44,10 +44,13 @@ class Peer:
     Ctrl-C the call has stopped, its memory is the program's again, and the peer goes on.
     """
 
+    address: str  # on the first link
+    engine: "Engine"
+
     def __init__(self, engine: "Engine", handle: Handle) -> None:
         self._handle = handle
         self.engine = engine
-        self.address: str = handle.info().remote_addr.decode()  # on the first link
+        self.address = handle.info().remote_addr.decode()
         self._inbox = Inbox(handle.number)
         self._notices = Worker()
         # The inbox's thread must not refer to self, or a peer that the program has dropped would stay open.

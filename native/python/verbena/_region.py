@@ -12,7 +12,7 @@ from ._native import Handle, call
 from ._span import Span
 
 _READ_ONLY = 8
-_REMOTE = struct.Struct(">4Q")  # docs/bulk.md
+_REMOTE = struct.Struct(">4Q")  # bulk/PROTOCOL.md
 
 
 class Access(enum.IntFlag):

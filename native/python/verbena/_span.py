@@ -35,11 +35,17 @@ _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize
 )
 
 
+def refuse_objects(view: memoryview) -> None:
+    if "O" in "".join(view.format.split(":")[::2]):  # PEP 3118 puts the names of fields between colons
+        raise TypeError("the buffer holds pointers to Python objects, which mean nothing to another process")
+
+
 def of_buffer(buffer: Any) -> Span:
     """Returns a buffer's memory. While the span lives, the buffer cannot be resized or unmapped."""
     view = memoryview(buffer)
     if not view.c_contiguous:
         raise InvalidError("the buffer is not contiguous")
+    refuse_objects(view)
     # ctypes itself gives the address only of writable buffers.
     exported = _PyBuffer()
     _get_buffer(view, ctypes.byref(exported), 0)

@@ -79,7 +79,7 @@ class Transfer(Future[None]):
         """Returns how many bytes are known to have arrived, and how many there are in all."""
         arrived, total = ctypes.c_uint64(), ctypes.c_uint64()
         try:
-            call("bulk_progress", self._handle, ctypes.byref(arrived), ctypes.byref(total))
+            call("bulk_get_progress", self._handle, ctypes.byref(arrived), ctypes.byref(total))
         except ClosedError:
             return self._final
         return arrived.value, total.value

@@ -102,6 +102,7 @@ def _item(value: Any) -> Item:
         return _array_item(Kind.SCALAR, NUMPY, NUMPY.module.asarray(value))
     if isinstance(value, BUFFERS):
         view = memoryview(value)
+        _span.refuse_objects(view)
         span = _span.of_buffer(view if view.c_contiguous else view.tobytes())
         return Item(Kind.BYTEARRAY if isinstance(value, bytearray) else Kind.BYTES, span.size, span)
     library = library_of(value)
