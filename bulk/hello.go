@@ -13,7 +13,7 @@ const version = 1
 
 var magic = [5]byte([]byte(bulkport.Magic))
 
-// A hello is the private data of a connection, in both directions. docs/bulk.md has the protocol.
+// A hello is the private data of a connection, in both directions. PROTOCOL.md has the protocol.
 type hello struct {
 	Magic   [5]byte
 	Version uint8

@@ -35,9 +35,15 @@ func TestPythonPromise(t *testing.T) {
 }
 
 func TestPythonManual(t *testing.T) {
-	program := strings.Join(manualBlocks(t, "python.md", "python", 4), "\n")
-	got := lab.Host(t).MustRun(t, testlab.Cmd(lab.Python(t), "-").WithStdin(program).AsNobody())
-	wantText(t, got, "7 (1000, 1000)", "True\n", "b'from a task'", "b'done' b'hello'")
+	host, blocks := lab.Host(t), manualBlocks(t, "python.md", "python", 5)
+	run := func(program string) testlab.Command {
+		return testlab.Cmd(lab.Python(t), "-u", "-c", program).AsNobody()
+	}
+	receiver := host.Start(t, run(blocks[0]))
+	receiver.WaitLine(t, "^listening")
+	host.MustRun(t, run(blocks[1]))
+	wantText(t, receiver.Wait(t).Stdout, "7 (1000, 1000)")
+	wantText(t, host.MustRun(t, run(strings.Join(blocks[2:], "\n"))), "[1. 1. 1.]", "b'from a task'", "b'done' b'hello'")
 }
 
 // The evaluator must compute the losses that the trainer did.
