@@ -72,8 +72,8 @@ func TestRshBehavesAsSSH(t *testing.T) {
 // awaitNothingLeft waits for the far end, its guard and the processes of the command to go.
 func (p cpPair) awaitNothingLeft(t *testing.T) {
 	t.Helper()
-	p.sh(t, p.far, `group=$(cat group); running() { ps -eo stat,pid,pgid,args | grep -v '^Z'; }
-		while running | awk -v far=$(cat far.pid) -v group=$group '$2 == far || $3 == group || /rsh-[g]uard/ && $NF == group' | grep -q .; do
+	p.sh(t, p.far, `group=$(cat group); running() { ps -eo stat,pid,sid,args | grep -v '^Z'; }
+		while running | awk -v far=$(cat far.pid) -v group=$group '$2 == far || $3 == group || /rsh-[g]uard/ && $(NF - 1) == group' | grep -q .; do
 			sleep 0.01
 		done`)
 }
@@ -83,6 +83,7 @@ func TestRshEndings(t *testing.T) {
 	// One command ignores SIGTERM, and one has a last stage that reads from another.
 	const stubborn = `echo $$ >group; trap '' TERM; (trap - TERM; sleep 60) & head -c 1 >/dev/null; echo running; cat >/dev/null; touch clean`
 	const quick = `echo $$ >group; head -c 1 >/dev/null; echo running; cat | { cat >/dev/null; touch clean; }`
+	const ownGroup = `echo $$ >group; timeout 60 sh -c 'head -c 1 >/dev/null; echo running; cat >/dev/null; touch clean'; true`
 	cut := func(t *testing.T, _ *testlab.Process) { t.Cleanup(rail.Drop(t)) }
 	kill := func(m *testlab.Machine, format string) func(*testing.T, *testlab.Process) {
 		return func(t *testing.T, c *testlab.Process) {
@@ -99,6 +100,7 @@ func TestRshEndings(t *testing.T) {
 		{"Ctrl-C", quick, kill(p.near, "kill -INT PID $(pgrep -P PID) || true"), "interrupted", false},
 		{"near end killed", quick, kill(p.near, "kill -9 PID"), "", false},
 		{"far end killed", quick, kill(p.far, "kill -9 $(cat far.pid)"), "cut short", false},
+		{"a process group of its own", ownGroup, kill(p.far, "kill -9 $(cat far.pid)"), "cut short", false},
 		{"link cut", stubborn, cut, "cut short", false},
 		{"link cut under ssh", quick, cut, "nothing has come through ssh", true},
 	} {
@@ -120,6 +122,22 @@ func TestRshEndings(t *testing.T) {
 			p.sh(t, p.near, fmt.Sprintf("while pgrep -f '[/]usr/bin/ssh -F %s'; do sleep 0.01; done", p.sshConfig))
 		})
 	}
+}
+
+// The far end's signals miss a process in another session, as they miss one that sudo has started for root.
+func TestRshShowsNoEndToAReaderThatItCannotEnd(t *testing.T) {
+	p, _ := newRshPair(t)
+	p.script(t, "reader", `echo $$ >reader.pid; echo running; exec cat >/dev/null`)
+	running := p.near.Start(t, testlab.Shell(`cd $DIR; mkfifo input; exec 0<>input
+		exec ./rsh far "cd $DIR; echo \$\$ >group; setsid -w sh -c './reader && touch clean'; true"`).WithEnv("DIR="+p.dir))
+	running.WaitLine(t, "^running")
+	p.sh(t, p.far, "kill -9 $(cat far.pid)")
+	running.Wait(t)
+	p.awaitNothingLeft(t)
+	p.sh(t, p.far, fmt.Sprintf(`holding() { pgrep -f '^%s rsh --hold-input'; }
+		until holding || test -e clean; do sleep 0.01; done
+		test ! -e clean; kill $(cat reader.pid)
+		while holding; do sleep 0.01; done`, p.verbena))
 }
 
 // refuseDataPorts makes the far end's firewall answer for them, until the test ends.

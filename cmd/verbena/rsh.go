@@ -52,12 +52,16 @@ If the stream is cut, the command is ended before it sees an end of its input.`,
 	sshFlags := addSSHFlags(cmd)
 	flags.BoolVarP(&f.describe, "ssh-config", "G", false, "only print ssh's settings for HOST; git asks this first")
 	farEnd := addFarEndFlag(cmd)
+	holdInput := flags.Bool(rsh.HoldInputFlag, false, "")
+	_ = flags.MarkHidden(rsh.HoldInputFlag)
 	conn := addConnFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // and not Ignore, which the command would inherit
 		if *farEnd {
 			return rsh.ServeFarEnd(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+		} else if *holdInput {
+			return rsh.HoldInput()
 		}
 		command, err := f.command(args)
 		if err != nil {

@@ -5,6 +5,9 @@ import (
 	"os"
 )
 
+// HoldInputFlag makes verbena rsh run [HoldInput].
+const HoldInputFlag = "hold-input"
+
 // A process is the user's shell, with the command and all that it starts.
 type process struct {
 	stdin, stdout, stderr *os.File
@@ -27,7 +30,7 @@ func (p *process) release() {
 	_ = p.waitGuard()
 }
 
-// terminate returns once the command's process group has gone, or has been sent SIGKILL.
+// terminate returns once the command's processes have gone, or have been sent SIGKILL.
 func (p *process) terminate() {
 	p.orders.Close()
 	_ = p.waitGuard()

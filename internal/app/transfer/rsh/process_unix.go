@@ -11,13 +11,18 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-// guardScript ends the process group $1 if its own input ends first. It holds the command's
-// input open as descriptor 3, so not even a SIGKILL to the far end shows the command an end of input.
+// guardScript ends the command, whose process group and session are $1, if its own input ends first. It holds
+// the command's input open as descriptor 3, so not even a SIGKILL to the far end shows the command an end of input.
 //
-// The group is stopped while it is signalled, or the end of a pipeline could see its
-// start exit first. SIGTERM lets rsync and git clean up, and they have two seconds for it.
+// The processes are stopped while they are signalled, or the end of a pipeline could see its
+// start exit first. SIGTERM lets rsync and git clean up, and they have two seconds for it. sudo passes it on.
+// pkill, where there is one, reaches those that made a group of their own, as timeout does.
+// For a reader that no signal has ended, the program $2 runs [HoldInput].
 const guardScript = `
 while read -r order; do
 	case $order in
@@ -25,13 +30,27 @@ while read -r order; do
 	release) exit ;;
 	esac
 done
-kill -s STOP -- "-$1"; kill -s TERM -- "-$1"; kill -s CONT -- "-$1"
+leader=$1
+signal() { pkill "-$1" -s "$leader"; found=$?; kill -s "$1" -- "-$leader" || return $found; }
+signal STOP; signal TERM; signal CONT
 tries=20
-while [ $((tries -= 1)) -ge 0 ]; do
-	kill -s 0 -- "-$1" || exit
-	sleep 0.1
-done
-kill -s STOP -- "-$1"; kill -s KILL -- "-$1"`
+while [ $((tries -= 1)) -ge 0 ] && signal 0; do sleep 0.1; done
+signal STOP && signal KILL
+"$2" rsh --` + HoldInputFlag + ` >&3 &`
+
+// HoldInput returns when the pipe that is standard output has no reader. Until then no reader sees its end.
+func HoldInput() error {
+	for {
+		// Only Linux reports a pipe without readers to a poll for no events.
+		pipe := []unix.PollFd{{Fd: int32(syscall.Stdout), Events: unix.POLLOUT}}
+		if _, err := unix.Poll(pipe, 0); err != nil && !errors.Is(err, unix.EINTR) {
+			return err
+		} else if pipe[0].Revents&^unix.POLLOUT != 0 {
+			return nil
+		}
+		time.Sleep(250 * time.Millisecond)
+	}
+}
 
 // startProcess gives the line to the user's shell with -c, as sshd does.
 func startProcess(line string) (*process, error) {
@@ -64,8 +83,12 @@ func startProcess(line string) (*process, error) {
 	return p, nil
 }
 
-func (p *process) startGuard(group int) (err error) {
-	guard := exec.Command("/bin/sh", "-c", guardScript, "verbena-rsh-guard", strconv.Itoa(group))
+func (p *process) startGuard(group int) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	guard := exec.Command("/bin/sh", "-c", guardScript, "verbena-rsh-guard", strconv.Itoa(group), self)
 	guard.ExtraFiles, guard.SysProcAttr = []*os.File{p.stdin}, &syscall.SysProcAttr{Setsid: true}
 	if p.orders, err = guard.StdinPipe(); err != nil {
 		return err
