@@ -38,7 +38,7 @@ func copyRows() []row {
 		scp  = `scp -F $SSH data far:$DIR`
 		tar  = `tar -c data | ssh -F $SSH far tar -x -C $DIR`
 	)
-	direct, byDefault := copier{name: "verbena cp/direct", script: ours + " --wire direct"}, copier{"verbena cp/" + defaultWire, ours, checkDefaultWire}
+	direct, byDefault := copier{name: "verbena cp/direct", script: ours + " --wire direct"}, copier{name: "verbena cp/" + defaultWire, script: ours, checkOutput: checkDefaultWire}
 	ofSCP := func(at place) goal {
 		return goal{"scp", oneLargeFile.by(copier{name: "scp", script: scp}, at), report.AtLeast(2)}
 	}
@@ -57,12 +57,14 @@ func rshRows() (rows []row) {
 	for _, c := range []struct {
 		name, script string
 		target       float64
+		printsSum    bool
 	}{
-		{"rsync", `rsync -a -e "%s" data far:$DIR`, 1.5},
-		{"stream", `eval "%s" far "'cat >$DIR/data'" <data`, 2},
+		{"rsync", `rsync -a -e "%s" data far:$DIR`, 1.5, false},
+		// To store the stream would take half of the time, whatever carries it.
+		{"stream", `eval "%s" far cksum <data`, 2, true},
 	} {
 		through := func(name, shell string) measurement {
-			return oneGiB.by(copier{name: c.name + " over " + name, script: fmt.Sprintf(c.script, shell)}, veth)
+			return oneGiB.by(copier{name: c.name + " over " + name, script: fmt.Sprintf(c.script, shell), printsSum: c.printsSum}, veth)
 		}
 		ofSSH := goal{"ssh", through("ssh", ssh), report.AtLeast(c.target)}
 		rows = append(rows, ofSSH.row("rsh-"+c.name+veth.suffix, defaultWire, through("verbena rsh", ours+" --wire iwarp")))
@@ -94,6 +96,7 @@ func rerunRow() row {
 type copier struct {
 	name, script string
 	checkOutput  func(*testing.T, string) // may be nil
+	printsSum    bool                     // of what arrived, by cksum, and stores nothing
 }
 
 // by copies between two new hosts, each with a tmpfs of its own, and compares the result.
@@ -110,7 +113,9 @@ func (c copyLoad) by(tool copier, at place) measurement {
 		config := lab.SSHD(t, far, bin)
 		near.MustRun(t, in(c.make))
 		// A virtual machine may have to get unused memory from its host, which takes longer than the copy.
-		far.MustRun(t, in(fmt.Sprintf("head -c %.0f /dev/zero >data; rm data", c.bytes)))
+		if !tool.printsSum {
+			far.MustRun(t, in(fmt.Sprintf("head -c %.0f /dev/zero >data; rm data", c.bytes)))
+		}
 
 		start := time.Now()
 		said := near.MustRun(t, in(tool.script).WithEnv("SSH="+config, "DIR="+dir, "PATH="+bin+":/usr/bin:/bin"))
@@ -120,7 +125,11 @@ func (c copyLoad) by(tool copier, at place) measurement {
 		}
 
 		sum := in("find data -type f -exec cksum {} + | sort | cksum")
-		if sent, got := near.MustRun(t, sum), far.MustRun(t, sum); sent != got {
+		got := far.MustRun(t, sum)
+		if tool.printsSum {
+			sum, got = in("cksum <data"), said
+		}
+		if sent := near.MustRun(t, sum); sent != got {
 			t.Fatalf("the copy's checksum is %s, want %s", strings.TrimSpace(got), sent)
 		}
 		return output.Figures{Gbps: c.bytes * 8 / 1e9 / elapsed.Seconds()}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -58,6 +59,8 @@ If the stream is cut, the command is ended before it sees an end of its input.`,
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // and not Ignore, which the command would inherit
+		// The program that feeds or reads the stream needs a core. On two, Go's idle threads would spin on it.
+		runtime.GOMAXPROCS(max(1, runtime.GOMAXPROCS(0)-1))
 		if *farEnd {
 			return rsh.ServeFarEnd(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
 		} else if *holdInput {
