@@ -120,6 +120,9 @@ func (f *rshFlags) command(args []string) (c rsh.Command, err error) {
 	if len(args) == 0 || !f.describe && strings.Join(args[1:], "") == "" {
 		return c, usageErrorf("name a host and a command; for a login shell, use ssh")
 	}
+	if len(args) > 1 && strings.HasPrefix(args[1], "-") { // ssh takes flags there too, and a shell would take it for its own
+		return c, usageErrorf("%q would be the command; put flags before the host", args[1])
+	}
 	at := strings.LastIndexByte(args[0], '@')
 	c.Login = session.Login{User: args[0][:max(at, 0)], Host: strings.Trim(args[0][at+1:], "[]")}
 	if f.user != "" { // it wins in ssh too
