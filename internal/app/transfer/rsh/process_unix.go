@@ -41,7 +41,7 @@ signal STOP && signal KILL
 // HoldInput returns when the pipe that is standard output has no reader. Until then no reader sees its end.
 func HoldInput() error {
 	for {
-		// Only Linux reports a pipe without readers to a poll for no events.
+		// Any event but POLLOUT means no reader. The poll cannot wait, as a pipe with room is always ready.
 		pipe := []unix.PollFd{{Fd: int32(syscall.Stdout), Events: unix.POLLOUT}}
 		if _, err := unix.Poll(pipe, 0); err != nil && !errors.Is(err, unix.EINTR) {
 			return err
