@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -52,12 +53,18 @@ If the stream is cut, the command is ended before it sees an end of its input.`,
 	sshFlags := addSSHFlags(cmd)
 	flags.BoolVarP(&f.describe, "ssh-config", "G", false, "only print ssh's settings for HOST; git asks this first")
 	farEnd := addFarEndFlag(cmd)
+	holdInput := flags.Bool(rsh.HoldInputFlag, false, "")
+	_ = flags.MarkHidden(rsh.HoldInputFlag)
 	conn := addConnFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // and not Ignore, which the command would inherit
+		// The program that feeds or reads the stream needs a core. On two, Go's idle threads would spin on it.
+		runtime.GOMAXPROCS(max(1, runtime.GOMAXPROCS(0)-1))
 		if *farEnd {
 			return rsh.ServeFarEnd(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+		} else if *holdInput {
+			return rsh.HoldInput()
 		}
 		command, err := f.command(args)
 		if err != nil {
@@ -112,6 +119,9 @@ func (f *rshFlags) command(args []string) (c rsh.Command, err error) {
 	}
 	if len(args) == 0 || !f.describe && strings.Join(args[1:], "") == "" {
 		return c, usageErrorf("name a host and a command; for a login shell, use ssh")
+	}
+	if len(args) > 1 && strings.HasPrefix(args[1], "-") { // ssh takes flags there too, and a shell would take it for its own
+		return c, usageErrorf("%q would be the command; put flags before the host", args[1])
 	}
 	at := strings.LastIndexByte(args[0], '@')
 	c.Login = session.Login{User: args[0][:max(at, 0)], Host: strings.Trim(args[0][at+1:], "[]")}
