@@ -30,6 +30,11 @@ type Config struct {
 	// core at both ends. By default it is half the cores, and at most 4.
 	ConnsPerLink int
 
+	// Ticket must be the same at both ends. A listener refuses any other dialer before it spends
+	// memory on it, and that gets [verbena.ErrAuth]. Unlike a key it works on cards, but it is sent
+	// in the clear, and so keeps out only those who cannot read the traffic.
+	Ticket [16]byte
+
 	// RDMA has the key, and chooses the provider and the wire. Its PeerTimeout is how long every link
 	// may be silent, and its Warn also hears of links that fail and heal. An engine needs SendDepth,
 	// RecvDepth, MaxMessage, Domain, Queue and Setup for itself, so leave those unset.

@@ -167,9 +167,12 @@ func (e *Engine) connect(ctx context.Context, cfg verbena.Config, r Route, own h
 	cfg.LocalAddr, cfg.Device = cmp.Or(r.LocalAddr, cfg.LocalAddr), cmp.Or(r.Device, cfg.Device)
 	c, err := e.network.dial(ctx, cfg, r.Address, func(c conn) error {
 		own := own // a dial may run this more than once
-		own.Token = newID()
+		own.Token, own.Ticket = newID(), e.cfg.Ticket
 		return prepare(c, own)
 	})
+	if rejected, ok := errors.AsType[*verbena.RejectedError](err); ok && rejected.Reason == wrongTicket {
+		err = fmt.Errorf("dial %s: %w: %s", r.Address, verbena.ErrAuth, wrongTicket)
+	}
 	if err != nil {
 		return dialed{err: err}
 	}

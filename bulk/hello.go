@@ -20,8 +20,9 @@ type hello struct {
 	Joins   bool  // the connection is not the session's first
 	Link    uint8 // the dialer's number for the link
 	Engine  uint64
-	Session uint64 // the dialer's secret, which admits its further connections
-	Token   uint64 // by which the other end can have this end close the connection
+	Session uint64   // the dialer's secret, which admits its further connections
+	Token   uint64   // by which the other end can have this end close the connection
+	Ticket  [16]byte // the dialer's; zeros in the answer
 }
 
 func (e *Engine) newHello() hello {
@@ -49,6 +50,8 @@ func parseHello(data []byte) (h hello, err error) {
 // noSession is a listener's reason for refusing to join a connection to a session. With the
 // engine's ID, the dialer can tell whether that has restarted.
 const noSession = "no such session in engine %x"
+
+const wrongTicket = "the two ends have different tickets"
 
 // A prepared is what the Setup hook keeps with a connection.
 type prepared struct {

@@ -2,6 +2,7 @@ package bulk
 
 import (
 	"context"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -121,6 +122,8 @@ func (ln *Listener) setup(c conn) error {
 // admit returns the peer that a connection joins, or nil if it may start one.
 func (ln *Listener) admit(theirs hello) (*Peer, error) {
 	switch p := ln.sessions[theirs.Session]; {
+	case subtle.ConstantTimeCompare(theirs.Ticket[:], ln.engine.cfg.Ticket[:]) == 0:
+		return nil, errors.New(wrongTicket)
 	case theirs.Joins && p != nil && p.id == theirs.Engine && p.ctx.Err() == nil:
 		return p, nil
 	case theirs.Joins || p != nil:

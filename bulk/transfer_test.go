@@ -179,6 +179,8 @@ func TestOtherProgramsAreRefusedClearly(t *testing.T) {
 	defer ln.Close()
 	expect.Err(t, expect.ErrOf(r.near.engine.Dial(t.Context(), ln.Addr().String())), verbena.ErrProtocol, "not a bulk engine")
 
+	expect.Err(t, expect.ErrOf(r.engine(Config{Ticket: [16]byte{1}, RDMA: plain}, system{}).Dial(t.Context(), r.listener.Addr().String())), verbena.ErrAuth, "tickets")
+
 	keyed := func(b byte) *Engine {
 		return r.engine(Config{RDMA: verbena.Config{Key: bytes.Repeat([]byte{b}, verbena.KeySize)}}, system{})
 	}

@@ -2,6 +2,9 @@ package channel
 
 import (
 	"context"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -36,12 +39,17 @@ type engine struct {
 }
 
 // newEngine returns one with one user.
-func newEngine(cfg verbena.Config) (*engine, error) {
+func newEngine(cfg verbena.Config, opts Options) (*engine, error) {
 	// One connection carries more than the one core that seals records can give it.
-	inner, err := bulk.New(bulk.Config{ConnsPerLink: 1, RDMA: cfg})
+	inner, err := bulk.New(bulk.Config{ConnsPerLink: 1, Ticket: opts.ticket(), RDMA: cfg})
 	e := &engine{Engine: inner}
 	e.users.Store(1)
 	return e, err
+}
+
+// ticket keeps strangers from costing the listener anything. One who has overheard it fails the hello.
+func (o Options) ticket() (t [16]byte) {
+	return [len(t)]byte(infallible(hkdf.Key(sha256.New, o.Key[:], nil, "verbena ticket "+o.Purpose, len(t))))
 }
 
 func (e *engine) release() {
@@ -60,7 +68,7 @@ func (e *engine) newChannel(peer *bulk.Peer) *Channel {
 // DialLinks connects to the listener of [ListenLinks], with a link to each address. Given only
 // one, it adds a link on every other network that the ends share. Once it returns, ctx no longer matters.
 func DialLinks(ctx context.Context, cfg verbena.Config, addresses []string, opts Options) (*Channel, error) {
-	e, err := newEngine(cfg)
+	e, err := newEngine(cfg, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -74,6 +82,9 @@ func DialLinks(ctx context.Context, cfg verbena.Config, addresses []string, opts
 			routes[i].Address = address
 		}
 		peer, err = e.DialRoutes(ctx, routes...)
+	}
+	if errors.Is(err, verbena.ErrAuth) {
+		return nil, fmt.Errorf("dial %s: %w", strings.Join(addresses, ", "), ErrWrongKey)
 	}
 	if err != nil {
 		return nil, err
@@ -90,7 +101,7 @@ func DialLinks(ctx context.Context, cfg verbena.Config, addresses []string, opts
 // for those to rejoin, until the channel ends.
 func ListenLinks(cfg verbena.Config, address string, opts Options) (*Listener, error) {
 	cfg.ListenTCP = true
-	e, err := newEngine(cfg)
+	e, err := newEngine(cfg, opts)
 	if err != nil {
 		return nil, err
 	}

@@ -51,8 +51,11 @@ func TestAStrangerOnSeveralLinksGetsNothing(t *testing.T) {
 	address, accepted := listenBy(t, ListenLinks, opts)
 	_, err := DialLinks(t.Context(), direct, []string{address}, Options{Key: NewKey()})
 	expect.Err(t, err, ErrWrongKey)
+	stranger := expect.Value(bulk.New(bulk.Config{RDMA: direct}))(t)
+	defer stranger.Close()
+	expect.Err(t, expect.ErrOf(stranger.Dial(t.Context(), address)), verbena.ErrAuth)
 
-	engine, err := bulk.New(bulk.Config{RDMA: direct})
+	engine, err := bulk.New(bulk.Config{Ticket: opts.ticket(), RDMA: direct})
 	expect.OK(t, err)
 	defer engine.Close()
 	silent, err := engine.Dial(t.Context(), address)
