@@ -81,6 +81,14 @@ type gsoLossDetector struct {
 	maxGain, count int
 }
 
+// recordProbe records a loss probe, which is sent without GSO. Behind a queue it follows another
+// single packet, that of stop-and-wait, and so takes the PSN further.
+func (d *gsoLossDetector) recordProbe(first, end wire.PSN) {
+	if first.Sub(d.at) == d.maxGain {
+		d.maxGain = end.Sub(d.at)
+	}
+}
+
 // recordLoss records a retransmission that starts at PSN at. The packets sent without GSO can
 // advance the PSN by maxGain. If the next loss is further on than that, a train has arrived.
 func (d *gsoLossDetector) recordLoss(now mono.Time, at wire.PSN, maxGain int, path *Path) {

@@ -91,6 +91,33 @@ func TestAPathThatDropsTrainsGetsSinglePackets(t *testing.T) {
 	}
 }
 
+// Behind a queue, each retransmission starts with a single packet, which gets through.
+func TestTrainsThatAreDroppedBehindAQueueAreNoticed(t *testing.T) {
+	const size, count = 9000, 450
+	for _, op := range []work.Opcode{work.Write, work.Read} {
+		w := newWorld(1, sim.Link{Delay: oneWay}, 2<<20)
+		e := w.connect(rc.Config{MTU: 1024, InitiatorDepth: 128, ResponderResources: 128, LazyAcks: true}, size)[0]
+		move := func() {
+			done := len(e.Sends) + count
+			for range count {
+				e.qp.PostSend(&work.Request{Op: op, Flags: work.Signaled, RemoteAddr: sim.Base, RKey: sim.Key}, sim.Buffers(make([]byte, size)), work.Success)
+			}
+			if !w.RunUntil(5*time.Minute, func() bool { return len(e.Sends) == done }) {
+				t.Fatalf("opcode %d: it did not finish", op)
+			}
+		}
+		move()
+		w.Link.Delay = 3 * time.Millisecond
+		move()
+		move()
+		w.Link.DropTrains = true
+		before := e.qp.Stats.Timeouts
+		if move(); e.qp.Stats.Timeouts-before > 50 {
+			t.Errorf("opcode %d: %d timeouts", op, e.qp.Stats.Timeouts-before)
+		}
+	}
+}
+
 // goodput moves what the link carries in d, and returns the share of its rate that was payload.
 func goodput(t *testing.T, link sim.Link, op work.Opcode, mtu int, d time.Duration) float64 {
 	t.Helper()

@@ -447,6 +447,7 @@ func (r *requester) fillProbe(out *wire.Batch) bool {
 	switch rec := &r.recovery; {
 	case rec.lossProbeDue:
 		wqe, at, end = r.queue.At(0), r.oldest.seq, r.oldestRequestEnd()
+		rec.gsoLoss.recordProbe(r.psn(at), r.psn(end))
 	case rec.tailProbeDue && !r.newestWQE().Op.HasResponse():
 		wqe, at, end = r.newestWQE(), r.next.seq-1, r.next.seq
 	default:
