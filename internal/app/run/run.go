@@ -56,7 +56,7 @@ func Find(folders []string) (Libraries, error) {
 			return found, nil
 		}
 	}
-	return Libraries{}, fmt.Errorf("Verbena's libraries are not in %s; run 'make install PREFIX=DIR' in Verbena's "+
+	return Libraries{}, fmt.Errorf("cannot find Verbena's libraries in %s; run 'make install PREFIX=DIR' in Verbena's "+
 		"source, which needs gcc, libibverbs-dev and librdmacm-dev", strings.Join(folders, ", "))
 }
 

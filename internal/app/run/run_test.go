@@ -41,7 +41,7 @@ func TestEnviron(t *testing.T) {
 
 func TestFindSaysWhatToDo(t *testing.T) {
 	spaced := install(t, t.TempDir()+"/my programs", engine, "libibverbs.so.1")
-	for folder, cause := range map[string]string{t.TempDir(): "are not in", spaced: "has a space"} {
+	for folder, cause := range map[string]string{t.TempDir(): "cannot find", spaced: "has a space"} {
 		expect.ErrText(t, expect.ErrOf(Find([]string{folder})), cause, "make install")
 	}
 }
