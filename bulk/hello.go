@@ -2,7 +2,6 @@ package bulk
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 
 	"github.com/verbena-rdma/verbena"
@@ -34,12 +33,10 @@ func (h hello) bytes() []byte {
 	return data
 }
 
-var errNotBulk = errors.New("the other end is not a bulk engine")
-
 func parseHello(data []byte) (h hello, err error) {
 	switch _, err := binary.Decode(data, binary.BigEndian, &h); {
 	case err != nil || h.Magic != magic || h.Link >= maxLinks:
-		return h, fmt.Errorf("%w: %w", verbena.ErrProtocol, errNotBulk)
+		return h, fmt.Errorf("%w: the other end is not a bulk engine", verbena.ErrProtocol)
 	case h.Version != version:
 		return h, fmt.Errorf("%w: the ends speak versions %d and %d of the bulk protocol; upgrade the older one",
 			verbena.ErrProtocol, version, h.Version)
